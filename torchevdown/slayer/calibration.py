@@ -1,0 +1,41 @@
+"""Scaling a new network's weights to its data."""
+
+import torch
+
+from torchevdown.slayer.layers import Conv, Dense
+from torchevdown.slayer.networks import Network
+from torchevdown.slayer.sparse import respond
+from torchevdown.slayer.spikes import SpikeBatch
+
+_LOG2_GAINS = (-4.0, 8.0)
+_BISECTIONS = 7
+
+
+@torch.no_grad()
+def scale_to_data(network: Network, samples: SpikeBatch, rate: float = 0.01) -> None:
+    """Scale each layer's weights in place, so that on `samples` it fires `rate` spikes a step.
+
+    The rate is the mean over neurons. A dozen training samples are enough.
+    """
+    network.check_input(samples)
+    if not 0 < rate < 1:
+        raise ValueError(f"rate is in spikes a neuron a step, between 0 and 1, not {rate}")
+    spikes = samples
+    for layer in network.layers:
+        if not len(spikes.indices):
+            raise ValueError(f"no spike reaches {layer}: give more samples, or longer ones")
+        if isinstance(layer, Conv | Dense):
+            _scale_to_count(layer, spikes, rate * len(spikes) * spikes.steps * layer.neurons)
+        spikes = respond(layer, spikes)
+
+
+def _scale_to_count(layer: Conv | Dense, spikes: SpikeBatch, count: float) -> None:
+    weight, (low, high) = layer.weight.clone(), _LOG2_GAINS
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        layer.weight.copy_(weight * 2**middle)
+        if len(respond(layer, spikes).indices) < count:
+            low = middle
+        else:
+            high = middle
+    layer.weight.copy_(weight * 2**high)

@@ -1,0 +1,206 @@
+"""Layers: synapses without bias, then Loihi neurons."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from torchevdown.kernels.slayer_synapse import Wiring
+from torchevdown.slayer.neuron import loihi_neuron
+from torchevdown.slayer.spikes import Shape, check_positive
+
+POOL_WEIGHT = 28.0  # the least even weight at which one spike gets through
+WEIGHT_STEP = 2
+
+
+def quantize(weight: Tensor) -> Tensor:
+    """Round to Loihi's even integers. The gradient passes straight through."""
+    return _Quantize.apply(weight.float())
+
+
+class _Quantize(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor) -> Tensor:
+        return weight.mul(1 / WEIGHT_STEP).round_().mul_(WEIGHT_STEP)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return grad
+
+
+def even_cells(size: tuple[int, int], cells: tuple[int, int]) -> Tensor:
+    """Each pixel's flat cell, `[height, width]`, where both sizes are (height, width)."""
+    rows, columns = (torch.arange(n) * m // n for n, m in zip(size, cells, strict=True))
+    return rows[:, None] * cells[1] + columns
+
+
+class Layer(nn.Module, ABC):
+    """Synapses into neurons. A call works on dense tensors, on any device.
+
+    `torchevdown.slayer.run_sparse` runs the same layers event by event, from their `wiring`.
+    `dropout` silences each input for a whole sample with that probability, in training.
+
+    Shape:
+        - input: `[batch, steps, inputs]`, zeros and ones, flattened from `in_shape`
+        - output: `[batch, steps, neurons]`, flattened from `out_shape`
+    """
+
+    def __init__(self, in_shape: Shape, out_shape: Shape, dropout: float = 0.0) -> None:
+        super().__init__()
+        if not 0 <= dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and below 1, not {dropout}")
+        self.in_shape, self.out_shape, self.dropout = in_shape, out_shape, dropout
+        self.inputs, self.neurons = math.prod(in_shape), math.prod(out_shape)
+
+    @abstractmethod
+    def table(self) -> Tensor:
+        """The quantised weights, as `wiring` indexes them: input `i` reads row `i % len(table)`."""
+
+    @property
+    @abstractmethod
+    def wiring(self) -> Wiring:
+        """The runs of the table that each input's spike adds to the drive."""
+
+    @abstractmethod
+    def drive(self, spikes: Tensor, table: Tensor) -> Tensor:
+        """The weighted input: `[rows, inputs]` to `[rows, neurons]`."""
+
+    @abstractmethod
+    def input_grad(self, drive_grad: Tensor, table: Tensor) -> Tensor:
+        """The transpose of `drive`, as a new tensor."""
+
+    def draw_dropout(self, batch: int) -> tuple[Tensor | None, float]:
+        """Which inputs are kept, `[batch, inputs]` or None for all, and the gain that makes up."""
+        if not (self.training and self.dropout):
+            return None, 1.0
+        # Drawn on the CPU, so that a seed gives the same spikes on every device.
+        return torch.rand(batch, self.inputs, device="cpu") >= self.dropout, 1 / (1 - self.dropout)
+
+    def forward(self, spikes: Tensor) -> Tensor:
+        if spikes.ndim != 3 or spikes.shape[2] != self.inputs:
+            raise ValueError(f"expected [batch, steps, {self.inputs}], not {list(spikes.shape)}")
+        kept, gain = self.draw_dropout(len(spikes))
+        if kept is not None:
+            spikes = spikes * kept[:, None].to(spikes.device)
+        with torch.autocast(spikes.device.type, enabled=False):  # 16 bits cannot hold the sums
+            drive = self.drive(spikes.float().flatten(0, 1), self.table())
+        drive.detach().round_()  # a Winograd or FFT convolution leaves sums just off the integers
+        return loihi_neuron(drive.unflatten(0, spikes.shape[:2]) * gain)
+
+    def extra_repr(self) -> str:
+        return f"{self.in_shape} -> {self.out_shape}, dropout={self.dropout}"
+
+
+def _initial_weight(shape: tuple[int, ...], input_axes: tuple[int, ...]) -> nn.Parameter:
+    """Weights that bring the voltage near the threshold when an input in a hundred fires."""
+    fan_in = math.prod(shape[axis] for axis in input_axes)
+    weight = torch.randn(shape) * max(50 / math.sqrt(fan_in), 1.0)  # much less would round to 0
+    if fan_in > 1:
+        # A neuron with a negative sum would sit where the surrogate slope vanishes.
+        weight -= weight.mean(input_axes, keepdim=True)
+    return nn.Parameter(weight)
+
+
+def _wire(*columns: Any, drive_stride: int = 0, table_stride: int = 0) -> Wiring:
+    runs = np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(-1, 4)
+    return Wiring(np.ascontiguousarray(runs, np.int32), drive_stride, table_stride)
+
+
+class Dense(Layer):
+    """Every input to every neuron. `weight` is `[height, width, channels, neurons]`."""
+
+    def __init__(self, in_shape: Shape, neurons: int, dropout: float = 0.0) -> None:
+        check_positive(neurons=neurons)
+        super().__init__(in_shape, (1, 1, neurons), dropout)
+        if self.inputs * neurons >= 2**31:
+            raise ValueError(
+                f"{self.inputs} x {neurons} weights are too many: pool the input first"
+            )
+        self.weight = _initial_weight((*in_shape, neurons), (0, 1, 2))
+
+    def table(self) -> Tensor:
+        return quantize(self.weight).reshape(self.inputs, self.neurons)
+
+    @cached_property
+    def wiring(self) -> Wiring:
+        return _wire(0, np.arange(self.inputs) * self.neurons, 1, self.neurons)
+
+    def drive(self, spikes: Tensor, table: Tensor) -> Tensor:
+        return spikes @ table
+
+    def input_grad(self, drive_grad: Tensor, table: Tensor) -> Tensor:
+        return drive_grad @ table.T
+
+
+class Conv(Layer):
+    """A convolution that keeps the size. `weight` is `[out, in, kernel, kernel]`, as torch's."""
+
+    def __init__(self, in_shape: Shape, channels: int, kernel: int, dropout: float = 0.0) -> None:
+        check_positive(channels=channels, kernel=kernel)
+        if kernel % 2 == 0:
+            raise ValueError(f"kernel must be odd, not {kernel}")
+        super().__init__(in_shape, (*in_shape[:2], channels), dropout)
+        self.kernel = kernel
+        self.weight = _initial_weight((channels, in_shape[2], kernel, kernel), (1, 2, 3))
+
+    def table(self) -> Tensor:
+        return quantize(self.weight).flip(2, 3).permute(1, 2, 3, 0).contiguous()
+
+    @cached_property
+    def wiring(self) -> Wiring:
+        (height, width, channels), kernel, reach = self.out_shape, self.kernel, self.kernel // 2
+        y, x, channel = np.indices(self.in_shape)
+        top, left = np.maximum(y - reach, 0), np.maximum(x - reach, 0)
+        first_tap = (channel * kernel + top - y + reach) * kernel + left - x + reach
+        return _wire(
+            (top * width + left) * channels,
+            first_tap * channels,
+            np.minimum(y + reach + 1, height) - top,
+            (np.minimum(x + reach + 1, width) - left) * channels,
+            drive_stride=width * channels,
+            table_stride=kernel * channels,
+        )
+
+    def drive(self, spikes: Tensor, table: Tensor) -> Tensor:
+        return self._convolve(spikes, self.in_shape, table.flip(1, 2).permute(3, 0, 1, 2))
+
+    def input_grad(self, drive_grad: Tensor, table: Tensor) -> Tensor:
+        return self._convolve(drive_grad, self.out_shape, table.permute(0, 3, 1, 2))
+
+    def _convolve(self, rows: Tensor, shape: Shape, weight: Tensor) -> Tensor:
+        images = rows.unflatten(1, shape).movedim(3, 1)
+        return functional.conv2d(images, weight, padding=self.kernel // 2).movedim(1, 3).flatten(1)
+
+
+class Pool(Layer):
+    """Sums each channel over a grid of `size` (height, width) cells, which need not divide."""
+
+    cells: Tensor
+
+    def __init__(self, in_shape: Shape, size: tuple[int, int]) -> None:
+        if not (0 < size[0] <= in_shape[0] and 0 < size[1] <= in_shape[1]):
+            raise ValueError(f"cannot pool {in_shape[:2]} to {size}")
+        super().__init__(in_shape, (*size, in_shape[2]))
+        self.register_buffer("cells", even_cells(in_shape[:2], size).flatten(), persistent=False)
+
+    def table(self) -> Tensor:
+        return torch.full((1, 1), POOL_WEIGHT, dtype=torch.float32, device=self.cells.device)
+
+    @cached_property
+    def wiring(self) -> Wiring:
+        channels = self.in_shape[2]
+        return _wire(self.cells.cpu().numpy()[:, None] * channels + np.arange(channels), 0, 1, 1)
+
+    def drive(self, spikes: Tensor, table: Tensor) -> Tensor:
+        height, width, channels = self.out_shape
+        sums = spikes.new_zeros(len(spikes), height * width, channels)
+        return sums.index_add(1, self.cells, spikes.unflatten(1, (-1, channels))).flatten(1) * table
+
+    def input_grad(self, drive_grad: Tensor, table: Tensor) -> Tensor:
+        by_cell = (drive_grad * table).unflatten(1, (-1, self.in_shape[2]))
+        return by_cell.index_select(1, self.cells).flatten(1)

@@ -1,0 +1,154 @@
+"""The classifiers of slayerPytorch's Loihi examples, for any sensor."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from torchevdown.slayer.layers import Conv, Dense, Layer, Pool
+from torchevdown.slayer.loss import spike_count_loss
+from torchevdown.slayer.sparse import run_sparse
+from torchevdown.slayer.spikes import Shape, SpikeBatch, check_positive, shape_of_sensor
+
+_GESTURE_GRID = 32
+
+
+class Network(nn.Module, ABC):
+    """Spikes in, spike counts out. The class is the output with the most spikes.
+
+    `build_network(**network.config)` and the `state_dict` rebuild it. `steps` is the length of
+    its samples, to which the loss scales its targets.
+
+    Shape:
+        - input: a `SpikeBatch`, or `[batch, steps, 2, height, width]` zeros and ones, OFF in
+          channel 0, which get a gradient
+        - output: `[batch, classes]`
+    """
+
+    kind: ClassVar[str]
+    target_rates: ClassVar[tuple[float, float]]  # spikes a step: the true class, the others
+
+    def __init__(
+        self, sensor_size: Sequence[int], classes: int, hidden: int, steps: int, dropout: float
+    ) -> None:
+        super().__init__()
+        check_positive(classes=classes, hidden=hidden, steps=steps)
+        self.in_shape = shape_of_sensor(sensor_size)
+        self.sensor_size = (self.in_shape[1], self.in_shape[0], 2)
+        self.classes, self.hidden, self.steps = int(classes), int(hidden), int(steps)
+        self.dropout = float(dropout)
+        features = self._feature_layers()
+        middle = Dense(features[-1].out_shape if features else self.in_shape, hidden, dropout)
+        self.stack = nn.Sequential(*features, middle, Dense(middle.out_shape, classes))
+
+    @abstractmethod
+    def _feature_layers(self) -> list[Layer]:
+        """The layers before the two dense ones."""
+
+    @property
+    def config(self) -> dict[str, Any]:
+        names = ("kind", "sensor_size", "classes", "hidden", "steps", "dropout")
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [layer for layer in self.stack if isinstance(layer, Layer)]
+
+    def forward(self, spikes: SpikeBatch | Tensor) -> Tensor:
+        return self.output_spikes(spikes).sum(1)
+
+    def output_spikes(self, spikes: SpikeBatch | Tensor) -> Tensor:
+        """The spikes behind the counts, `[batch, steps, classes]`."""
+        self.check_input(spikes)
+        device = next(self.parameters()).device
+        if spikes.device != device:
+            raise ValueError(f"the spikes are on {spikes.device} and the network on {device}")
+        if isinstance(spikes, Tensor):
+            spikes = spikes.movedim(2, -1).flatten(2)
+        if device.type == "cpu":
+            return run_sparse(self.layers, spikes)
+        return self.stack(spikes if isinstance(spikes, Tensor) else spikes.to_dense())
+
+    def loss(self, counts: Tensor, labels: Tensor) -> Tensor:
+        true_rate, false_rate = self.target_rates
+        return spike_count_loss(counts, labels, true_rate * self.steps, false_rate * self.steps)
+
+    def check_input(self, spikes: SpikeBatch | Tensor) -> None:
+        height, width, _ = self.in_shape
+        if isinstance(spikes, SpikeBatch):
+            if spikes.shape != self.in_shape:
+                raise ValueError(
+                    f"the network takes a {width}x{height} sensor, "
+                    f"but the spikes are from a {spikes.shape[1]}x{spikes.shape[0]} one"
+                )
+        elif not isinstance(spikes, Tensor):
+            raise TypeError(
+                f"expected a SpikeBatch or a tensor, not {type(spikes).__name__}: "
+                "see SpikeBatch.from_events"
+            )
+        elif spikes.shape[2:] != (2, height, width) or not spikes.numel():
+            raise ValueError(
+                f"expected spikes [batch, steps, 2, {height}, {width}], not {list(spikes.shape)}"
+            )
+        elif ((spikes != 0) & (spikes != 1)).any():
+            raise ValueError("spikes must be 0 or 1: use frames.clamp(max=1) on event counts")
+
+
+class NMNISTNetwork(Network):
+    """Two dense layers: 2312 -> 512 -> 10 at the default size."""
+
+    kind = "nmnist"
+    target_rates = (60 / 300, 10 / 300)
+
+    def __init__(
+        self,
+        sensor_size: Sequence[int] = (34, 34),
+        classes: int = 10,
+        hidden: int = 512,
+        steps: int = 300,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__(sensor_size, classes, hidden, steps, dropout)
+
+    def _feature_layers(self) -> list[Layer]:
+        return []
+
+
+class GestureNetwork(Network):
+    """Pool to at most 32x32, conv 16 (5x5), pool 2, conv 32 (3x3), pool 2, two dense layers."""
+
+    kind = "gesture"
+    target_rates = (180 / 1450, 30 / 1450)
+
+    def __init__(
+        self,
+        sensor_size: Sequence[int] = (128, 128),
+        classes: int = 11,
+        hidden: int = 512,
+        steps: int = 1450,
+        dropout: float = 0.1,
+    ) -> None:
+        super().__init__(sensor_size, classes, hidden, steps, dropout)
+
+    def _feature_layers(self) -> list[Layer]:
+        height, width, _ = self.in_shape
+        layers: list[Layer] = [
+            Pool(self.in_shape, (min(height, _GESTURE_GRID), min(width, _GESTURE_GRID)))
+        ]
+        for channels, kernel in ((16, 5), (32, 3)):
+            conv = Conv(layers[-1].out_shape, channels, kernel, self.dropout)
+            layers += [conv, _halve(conv.out_shape)]
+        return layers
+
+
+def _halve(shape: Shape) -> Pool:
+    return Pool(shape, ((shape[0] + 1) // 2, (shape[1] + 1) // 2))
+
+
+def build_network(kind: str, **options: Any) -> Network:
+    """A new network of `kind`, "nmnist" or "gesture", with that class's options."""
+    for network in (NMNISTNetwork, GestureNetwork):
+        if network.kind == kind:
+            return network(**options)
+    raise ValueError(f'kind must be "nmnist" or "gesture", not {kind!r}')

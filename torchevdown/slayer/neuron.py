@@ -1,0 +1,82 @@
+"""Loihi's neuron on dense tensors, on any device."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from torchevdown.kernels.slayer_neuron import (
+    DRIVE_LIMIT,
+    RECORD_FLOOR,
+    RECORD_SHIFT,
+    charge,
+    fire,
+    step_back,
+)
+
+
+def loihi_neuron(drive: Tensor) -> Tensor:
+    """Loihi's current-based integrate-and-fire neuron, as one op with SLAYER's backward pass.
+
+    With `z` the drive, `trunc` rounding toward zero, and everything zero at step 0::
+
+        u[t] = trunc(u[t-1] * 3/4) + 64 * trunc(z[t])
+        h[t] = trunc(v[t-1] * 31/32) + u[t]
+        s[t] = h[t] > 5120
+        v[t] = 0 if s[t] else h[t]
+
+    The output at step `t` is `s[t-1]`. With `V` equal to `v`, but 128 at a spike, and `eps` the
+    response of `v` to a unit of drive without the rounding::
+
+        dL/dz[t] = sum over k >= 0 of eps[k] * rho[t+k] * dL/ds[t+k]
+        rho[t]   = exp(-|V[t] - 5120| / 5120) / (195 * 5120)
+
+    Shape:
+        - drive: `[batch, steps, *]`
+        - output: the same, of zeros and ones
+    """
+    return _LoihiNeuron.apply(drive)
+
+
+def loihi_voltage(drive: Tensor) -> Tensor:
+    """The voltage `V` of `loihi_neuron`, as the chip reports it: int32, of the drive's shape."""
+    return _run_forward(drive.detach())[1]
+
+
+def _run_forward(drive: Tensor) -> tuple[Tensor, Tensor]:
+    if drive.ndim < 2 or drive.shape[1] == 0:
+        raise ValueError(f"the drive must be [batch, steps, ...], not {list(drive.shape)}")
+    limit = float(DRIVE_LIMIT)
+    amounts = drive.float().clamp(-limit, limit).int()
+    spikes, reported = torch.zeros_like(drive), torch.zeros_like(amounts)
+    current = voltage = torch.zeros_like(amounts[:, 0])
+    for t in range(1, drive.shape[1]):
+        current, voltage = charge(current, voltage, amounts[:, t])
+        spikes[:, t], voltage, reported[:, t] = fire(voltage)
+    return spikes, reported
+
+
+def _run_backward(spike_grad: Tensor, record: Tensor) -> Tensor:
+    drive_grad = torch.zeros_like(spike_grad)
+    current_grad = voltage_grad = torch.zeros_like(spike_grad[:, 0], dtype=torch.float32)
+    for t in range(spike_grad.shape[1] - 2, 0, -1):
+        current_grad, voltage_grad = step_back(
+            current_grad, voltage_grad, spike_grad[:, t + 1].float(), record[:, t].float()
+        )
+        drive_grad[:, t] = current_grad
+    return drive_grad
+
+
+class _LoihiNeuron(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, drive: Tensor) -> Tensor:
+        spikes, voltage = _run_forward(drive)
+        ctx.save_for_backward((voltage >> RECORD_SHIFT).clamp_(min=RECORD_FLOOR).short())
+        spikes[:, -1] = 0  # rolls round to step 0
+        return spikes.roll(1, dims=1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, spike_grad: Tensor) -> Tensor:
+        return _run_backward(spike_grad, *ctx.saved_tensors)
