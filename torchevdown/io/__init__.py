@@ -1,0 +1,21 @@
+"""Event files: read and write them whole, or in chunks. Nothing here imports torch."""
+
+from torchevdown.io.blocks import EVENT_DTYPE
+from torchevdown.io.errors import EventFileError
+from torchevdown.io.formats import READABLE_SUFFIXES, WRITABLE_SUFFIXES
+from torchevdown.io.options import TIME_UNITS
+from torchevdown.io.reader import Reader, Recording, read
+from torchevdown.io.writer import Writer, write
+
+__all__ = [
+    "EVENT_DTYPE",
+    "READABLE_SUFFIXES",
+    "TIME_UNITS",
+    "WRITABLE_SUFFIXES",
+    "EventFileError",
+    "Reader",
+    "Recording",
+    "Writer",
+    "read",
+    "write",
+]

@@ -1,0 +1,98 @@
+"""HDF5: DSEC's layout is written, and it and its relatives are read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from torchevdown.io.blocks import BLOCK_EVENTS, Size, Source
+from torchevdown.io.errors import EventFileError, translating
+from torchevdown.io.formats.arrays import StoredArray, array_source
+from torchevdown.io.formats.stamp import make_stamp, read_stamp
+from torchevdown.io.options import TableOptions, checked_size
+
+_H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
+_COLUMN_TYPES = {"x": "u2", "y": "u2", "t": "i8", "p": "u1"}
+_CHUNK_CACHE_BYTES = 16 << 20
+
+
+def open_source(path: Path, options: TableOptions) -> Source:
+    arrays: dict[str, StoredArray] = {}
+
+    def note(name: str, node: h5py.HLObject) -> None:
+        if isinstance(node, h5py.Dataset) and node.shape is not None:
+            arrays[name] = StoredArray(node.shape, node.dtype, partial(_runs, path, name))
+
+    with _open(path) as file:
+        file.visititems(note)
+        size = read_stamp(str(file.attrs.get("torchevdown", "")))
+        time_unit = "us" if size else None
+        for node in (file, file.get("events", file)):
+            if size is None and "width" in node.attrs and "height" in node.attrs:
+                size = checked_size([node.attrs["width"], node.attrs["height"]])
+    return array_source("HDF5", arrays, options, size, time_unit)
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[h5py.File]:
+    with (
+        translating("is truncated, corrupt or not HDF5", *_H5PY_ERRORS),
+        h5py.File(path, "r", rdcc_nbytes=_CHUNK_CACHE_BYTES) as file,
+    ):
+        yield file
+
+
+def _runs(path: Path, name: str) -> Iterator[np.ndarray]:
+    with _open(path) as file:
+        _load_filters(file[name])
+        dataset = file[name]
+        if not dataset.shape:
+            yield np.atleast_1d(dataset[()])
+            return
+        for start in range(0, len(dataset), BLOCK_EVENTS):
+            yield dataset[start : start + BLOCK_EVENTS]
+
+
+def _load_filters(dataset: h5py.Dataset) -> None:
+    properties = dataset.id.get_create_plist()
+    for index in range(properties.get_nfilters()):
+        code, _, _, name = properties.get_filter(index)
+        if not h5py.h5z.filter_avail(code):
+            import hdf5plugin  # noqa: F401  # registers Blosc, which DSEC uses, and others
+
+        if not h5py.h5z.filter_avail(code):
+            raise EventFileError(
+                f"needs the HDF5 filter {code} ({name.decode(errors='replace')}), "
+                "which is not installed"
+            )
+
+
+class FileSink:
+    def __init__(self, path: Path, size: Size) -> None:
+        # Without a chunk cache a full disk fails a write, and not the close.
+        self._file = h5py.File(path, "w", rdcc_nbytes=0)
+        self._file.attrs.update(torchevdown=make_stamp(size), width=size[0], height=size[1])
+        self._file["t_offset"] = np.int64(0)
+        self._columns = {
+            name: self._file.create_dataset(
+                f"events/{name}", (0,), dtype, maxshape=(None,), chunks=(1 << 13,)
+            )
+            for name, dtype in _COLUMN_TYPES.items()
+        }
+
+    def append(self, events: np.ndarray) -> None:
+        with translating("cannot be written", *_H5PY_ERRORS):
+            for name, dataset in self._columns.items():
+                start = len(dataset)
+                dataset.resize((start + len(events),))
+                dataset[start:] = events[name].astype(_COLUMN_TYPES[name])
+
+    def finish(self) -> None:
+        with translating("cannot be written", *_H5PY_ERRORS):
+            self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
