@@ -72,7 +72,8 @@ class Sorter:
         """Sort the new events together with those held events that they overtake."""
         self._check_disorder(events["t"])
         earliest = events["t"].min()
-        if self._released_until is not None and earliest < self._released_until:
+        too_late = self._released_until is not None and earliest < self._released_until
+        if too_late or self._held_events > MAX_HELD_EVENTS:
             raise EventFileError(
                 f"putting the events in order would hold more than {MAX_HELD_EVENTS} at once"
             )
@@ -82,7 +83,9 @@ class Sorter:
             settled = np.searchsorted(chunk["t"], earliest, side="right")
             parts.append(chunk[settled:])
             if settled:
-                self._held.append(chunk[:settled])
+                # A small view would keep the whole of a large chunk alive.
+                rest = chunk[:settled]
+                self._held.append(rest if 2 * settled > len(chunk) else rest.copy())
         merged = np.concatenate(parts[::-1])
         return merged.take(np.argsort(merged["t"], kind="stable"))
 

@@ -40,6 +40,7 @@ class Layout(NamedTuple):
     indices: list[int]
     named: bool
     time_unit: str | None = None
+    stamped: bool = False  # written here, and so in whole microseconds
 
 
 def parse_name(name: str) -> tuple[str | None, str | None]:
@@ -109,7 +110,7 @@ def _is_txyp(t: np.ndarray, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> bool
 
 
 def _has_fractions(values: np.ndarray) -> bool:
-    return values.dtype.kind == "f" and bool((np.abs(values - np.rint(values)) > 0).any())
+    return values.dtype.kind == "f" and bool((np.floor(values) < values).any())
 
 
 def table_source(
@@ -122,7 +123,7 @@ def table_source(
 ) -> Source:
     """Settle the unit and the polarity's coding from the first rows, and hold the rest to them."""
     unit = options.time_unit or layout.time_unit
-    unit_is_inferred = unit is None
+    fractions_are_suspect = unit is None
     off_value = None
     for first in rows():
         for name, column in zip("xytp", first[:4], strict=True):
@@ -136,11 +137,13 @@ def table_source(
 
     def blocks() -> Iterator[Block]:
         for x, y, t, p, progress in rows():
-            if unit_is_inferred and unit == "us" and _has_fractions(t):
-                raise _unknown_unit("its times start as whole numbers and go on with fractions")
-            t = _to_microseconds(t, unit or "us") + time_offset
+            microseconds = _to_microseconds(t, unit or "us") + time_offset
+            if fractions_are_suspect and unit == "us" and _has_fractions(t):
+                raise EventFileError(
+                    "has fractions among times that should be whole microseconds", time_unit="ms"
+                )
             x, y = _from_origin(x, options.origin), _from_origin(y, options.origin)
-            yield make_block(x, y, t, _is_on(p, off_value or 0), progress)
+            yield make_block(x, y, microseconds, _is_on(p, off_value or 0), progress)
 
     return Source(format_name, size, blocks, is_table=True)
 
@@ -152,6 +155,8 @@ def _unknown_unit(reason: str, example: str = "us") -> EventFileError:
 
 
 def _infer_unit(t: np.ndarray, layout: Layout, is_text: bool) -> str:
+    if layout.stamped or not np.isfinite(t).all():  # the conversion names a NaN
+        return "us"
     if _has_fractions(t):
         if is_text and not layout.named and layout.indices == [1, 2, 0, 3]:
             return "s"
@@ -172,7 +177,7 @@ def _to_microseconds(t: np.ndarray, unit: str) -> np.ndarray:
     scale = _MICROSECONDS.get(unit, 1e-3)
     for value in (t.min().item(), t.max().item()):
         if not abs(value * scale) < MAX_TIME:
-            raise EventFileError(f"the time {value} {unit} is out of range")
+            raise EventFileError(f"the time {value} is not a number within 285 years of zero")
     if t.dtype.kind == "f":
         return np.rint(t.astype(np.float64) * scale).astype(np.int64)
     t = t.astype(np.int64)

@@ -18,6 +18,7 @@ _MAGIC = b"#!AER-DAT4.0\r\n"
 _HEADER_START = len(_MAGIC) + 4
 _PACKET_HEADER = struct.Struct("<iI")  # stream, bytes
 _NO_INDEX = -1
+_HEADER_ERRORS = (struct.error, ElementTree.ParseError, ValueError, LookupError)
 
 
 class _Header(NamedTuple):
@@ -48,7 +49,7 @@ def _read_header(path: Path) -> _Header:
         if _HEADER_START + length > path.stat().st_size:
             raise EventFileError("is truncated: it ends inside its header")
         buffer = file.read(length)
-    with translating("its header is corrupt", struct.error, ElementTree.ParseError, ValueError):
+    with translating("its header is corrupt", *_HEADER_ERRORS):
         # A FlatBuffers table of three fields: compression, the index's position, an XML string.
         (table,) = struct.unpack_from("<I", buffer)
         vtable = table - struct.unpack_from("<i", buffer, table)[0]

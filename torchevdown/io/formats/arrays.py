@@ -34,7 +34,7 @@ def array_source(
     arrays: Mapping[str, StoredArray],
     options: TableOptions,
     size: Size | None = None,
-    time_unit: str | None = None,
+    stamped: bool = False,
 ) -> Source:
     """``arrays`` is keyed by path, as in "events/x"."""
     place = _choose_place(arrays, options.group)
@@ -53,7 +53,7 @@ def array_source(
     width, height = _whole_number(arrays, "width"), _whole_number(arrays, "height")
     if size is None and width is not None and height is not None:
         size = width, height
-    layout = table.layout._replace(time_unit=time_unit or table.layout.time_unit)
+    layout = table.layout._replace(stamped=stamped)
     offset = _whole_number(arrays, "t_offset") or 0
     return table_source(format_name, size, rows, layout, options, offset)
 

@@ -5,8 +5,9 @@ their width and height, and whether they are in order. Events before the first t
 time, and are skipped.
 """
 
-import numba
 import numpy as np
+
+from torchevdown.kernels.compiler import inline, kernel
 
 MAX_EVENTS_PER_WORD = 12
 
@@ -23,7 +24,7 @@ def initial_state() -> np.ndarray:
     return state
 
 
-@numba.njit(cache=True, nogil=True)
+@inline
 def _next_base(base: int, ticks: int, period: int, slack: int) -> int:
     """Unwrap the coarse time: a fall of nearly a period is the counter starting again."""
     if base == _NO_TIME:
@@ -32,13 +33,13 @@ def _next_base(base: int, ticks: int, period: int, slack: int) -> int:
     return base + step + (period if step <= slack - period else 0)
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@inline
 def _store(events: np.ndarray, index: int, x: int, y: int, t: int, p: int) -> None:
     event = events[index]
     event["x"], event["y"], event["t"], event["p"] = x, y, t, p != 0
 
 
-@numba.njit(cache=True, nogil=True)
+@inline
 def _summary(used: int, events: np.ndarray) -> Decoded:
     right = bottom = -1
     in_order = True
@@ -51,7 +52,7 @@ def _summary(used: int, events: np.ndarray) -> Decoded:
     return used, len(events), right + 1, bottom + 1, in_order
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def decode_evt2(words: np.ndarray, state: np.ndarray, offset: int, events: np.ndarray) -> Decoded:
     base = state[_BASE]
     used, count = min(len(words), len(events)), 0
@@ -68,7 +69,7 @@ def decode_evt2(words: np.ndarray, state: np.ndarray, offset: int, events: np.nd
     return _summary(used, events[:count])
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def decode_evt3(words: np.ndarray, state: np.ndarray, offset: int, events: np.ndarray) -> Decoded:
     base, time, row, column, polarity = state
     used = count = 0
@@ -95,7 +96,7 @@ def decode_evt3(words: np.ndarray, state: np.ndarray, offset: int, events: np.nd
             while mask:
                 # Storing at every bit and keeping only the set ones spares a branch.
                 _store(events, count, x, row, offset + time, polarity)
-                count += mask & 1
+                count += int(mask & 1)
                 mask >>= 1
                 x += 1
             column = min(column + length, _MAX_COLUMN)

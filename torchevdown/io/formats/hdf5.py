@@ -1,9 +1,11 @@
 """HDF5: DSEC's layout is written, and it and its relatives are read."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -22,18 +24,18 @@ _CHUNK_CACHE_BYTES = 16 << 20
 def open_source(path: Path, options: TableOptions) -> Source:
     arrays: dict[str, StoredArray] = {}
 
-    def note(name: str, node: h5py.HLObject) -> None:
-        if isinstance(node, h5py.Dataset) and node.shape is not None:
+    def note(name: str | bytes, node: h5py.HLObject) -> None:
+        if isinstance(name, str) and isinstance(node, h5py.Dataset) and node.shape is not None:
             arrays[name] = StoredArray(node.shape, node.dtype, partial(_runs, path, name))
 
     with _open(path) as file:
         file.visititems(note)
         size = read_stamp(str(file.attrs.get("torchevdown", "")))
-        time_unit = "us" if size else None
+        stamped = size is not None
         for node in (file, file.get("events", file)):
             if size is None and "width" in node.attrs and "height" in node.attrs:
                 size = checked_size([node.attrs["width"], node.attrs["height"]])
-    return array_source("HDF5", arrays, options, size, time_unit)
+    return array_source("HDF5", arrays, options, size, stamped)
 
 
 @contextmanager
@@ -70,10 +72,39 @@ def _load_filters(dataset: h5py.Dataset) -> None:
             )
 
 
+class _PatientFile(io.FileIO):
+    """Keeps a failed write to be raised later: HDF5 crashes the process after it has seen one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        with self._keeping_failure():
+            while rest:
+                rest = rest[super().write(rest) :]
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._keeping_failure():
+            super().truncate(size)
+        return size or 0
+
+    def raise_failure(self) -> None:
+        if self.failure is not None:
+            raise self.failure
+
+    @contextmanager
+    def _keeping_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = error
+
+
 class FileSink:
     def __init__(self, path: Path, size: Size) -> None:
-        # Without a chunk cache a full disk fails a write, and not the close.
-        self._file = h5py.File(path, "w", rdcc_nbytes=0)
+        self._bytes = _PatientFile(path, "w+")
+        self._file = h5py.File(self._bytes, "w")
         self._file.attrs.update(torchevdown=make_stamp(size), width=size[0], height=size[1])
         self._file["t_offset"] = np.int64(0)
         self._columns = {
@@ -84,15 +115,16 @@ class FileSink:
         }
 
     def append(self, events: np.ndarray) -> None:
-        with translating("cannot be written", *_H5PY_ERRORS):
-            for name, dataset in self._columns.items():
-                start = len(dataset)
-                dataset.resize((start + len(events),))
-                dataset[start:] = events[name].astype(_COLUMN_TYPES[name])
+        for name, dataset in self._columns.items():
+            start = len(dataset)
+            dataset.resize((start + len(events),))
+            dataset[start:] = events[name].astype(_COLUMN_TYPES[name])
+            self._bytes.raise_failure()
 
     def finish(self) -> None:
-        with translating("cannot be written", *_H5PY_ERRORS):
-            self._file.flush()
+        self._file.close()
+        self._bytes.raise_failure()
 
     def close(self) -> None:
-        self._file.close()
+        with self._bytes:
+            self._file.close()

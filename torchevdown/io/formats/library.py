@@ -17,7 +17,7 @@ _THREADS_VARIABLE = "RAYON_NUM_THREADS"
 def eventcv_blocks(path: Path, time_offset: int = 0) -> Iterator[Block]:
     import eventcv
 
-    with translating("is corrupt", *EVENTCV_ERRORS):
+    with translating("is truncated or corrupt", *EVENTCV_ERRORS):
         # It drops what lies outside the size that it is given; the reader reports that instead.
         recording = eventcv.open(str(path), sensor_size=(MAX_SIDE, MAX_SIDE), time_unit="us")
         total = recording.n_events

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from functools import partial
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
@@ -19,11 +18,12 @@ from torchevdown.io.options import TableOptions
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
+_HEADER_ERRORS = (ValueError, TokenError, SyntaxError, MemoryError)
+
 
 def open_source(path: Path, options: TableOptions) -> Source:
-    array, end = open_array(partial(path.open, "rb"))
-    if array.dtype.hasobject:
-        raise EventFileError("holds pickled Python objects, which are never loaded")
+    array, end = open_array(lambda: path.open("rb"))
+    _refuse_pickles(array.dtype)
     if path.stat().st_size < end:
         raise EventFileError(f"is truncated: it has {path.stat().st_size} of {end} bytes")
     with path.open("rb") as file:
@@ -32,12 +32,12 @@ def open_source(path: Path, options: TableOptions) -> Source:
     size = read_stamp(trailer)
     if trailer and size is None:
         raise EventFileError("is corrupt, or holds several arrays: more bytes follow the first")
-    return array_source("npy", {"array": array}, options, size, "us" if size else None)
+    return array_source("npy", {"array": array}, options, size, stamped=size is not None)
 
 
 def open_array(opener: Opener) -> tuple[StoredArray, int]:
     """The array in a .npy stream, and the position where its data end."""
-    with opener() as file, translating("is not a valid .npy", ValueError, TokenError, SyntaxError):
+    with opener() as file, translating("is not a valid .npy", *_HEADER_ERRORS):
         is_short = npy_format.read_magic(file) == (1, 0)
         read = npy_format.read_array_header_1_0 if is_short else npy_format.read_array_header_2_0
         shape, by_column, dtype = read(file)
@@ -57,14 +57,18 @@ def open_array(opener: Opener) -> tuple[StoredArray, int]:
                 yield np.frombuffer(data, dtype).reshape(-1, *row_shape)
 
     def runs() -> Iterator[np.ndarray]:
-        if dtype.hasobject:
-            raise EventFileError("holds pickled Python objects, which are never loaded")
+        _refuse_pickles(dtype)
         if not (by_column and len(shape) == 2):
             return stream(start, shape[1:])
         columns = (stream(start + i * length * dtype.itemsize, ()) for i in range(shape[1]))
         return (np.stack(parts).T for parts in zip(*columns, strict=True))
 
     return StoredArray(shape, dtype, runs), start + math.prod(shape) * dtype.itemsize
+
+
+def _refuse_pickles(dtype: np.dtype) -> None:
+    if dtype.hasobject:
+        raise EventFileError("holds pickled Python objects, which are never loaded")
 
 
 class FileSink:

@@ -18,7 +18,7 @@ from torchevdown.io.options import TableOptions
 
 SMALL_FILE_BYTES = 16 << 20
 
-_WORDS = {"EVT2": np.dtype("<u4"), "EVT3": np.dtype("<u2")}
+_WORDS: dict[str, np.dtype] = {"EVT2": np.dtype("<u4"), "EVT3": np.dtype("<u2")}
 _WORD_TYPES = {"EVT2": (0, 1, 8, 10, 14, 15), "EVT3": (0, 2, 3, 4, 5, 6, 7, 8, 10, 14, 15)}
 _TIME_HIGH = 8 << 28
 _HIGH_MASK = (1 << 28) - 1

@@ -1,8 +1,10 @@
 """CSV and other text with one event a line."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +23,9 @@ MAX_LINE_LENGTH = 1 << 16
 _SAMPLE_LINES = 1000
 _BLOCK_CHARACTERS = 1 << 20
 _DELIMITERS = ("\t", ";", "|", ",", None)  # None is any run of white space
-_COMMENT_MARKS = ("#", "%", "//")
+# A spreadsheet's #N/A or #VALUE! is a broken cell, and no comment.
+_HASH = r"(?<!#)#(?!n/a|[\w/]+[!?]|#+[,;\t]\s*\d)"
+_COMMENT = re.compile(rf'(^\s*"?(%|//|```)|"?{_HASH}).*')
 _PADDING = ' \t\n,;|"\x1a'
 _WORDS = {"true": "1", "false": "0", "off": "0", "on": "1", "\N{MINUS SIGN}": "-"}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
@@ -72,7 +76,7 @@ def open_source(path: Path, options: TableOptions) -> Source:
         options,
     )
     if stamped_size:
-        layout = layout._replace(time_unit="us")
+        layout = layout._replace(stamped=True)
     types = dict.fromkeys(layout.indices, "f8")
     first_time = cells[0][layout.indices[2]]
     if first_time.isdecimal() and len(first_time) > 16:  # more digits than a float holds
@@ -94,7 +98,7 @@ def open_source(path: Path, options: TableOptions) -> Source:
 def _line_blocks(path: Path) -> Iterator[tuple[list[str], float]]:
     """Runs of lines in lower case, each with the fraction of the file read."""
     total = path.stat().st_size
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
+    with path.open("rb") as binary, io.TextIOWrapper(binary, "utf-8-sig", "replace") as file:
         while text := file.read(_BLOCK_CHARACTERS):
             text += file.readline(MAX_LINE_LENGTH + 1)
             if "\0" in text:
@@ -102,16 +106,15 @@ def _line_blocks(path: Path) -> Iterator[tuple[list[str], float]]:
             lines = text.lower().removesuffix("\n").split("\n")
             if max(map(len, lines)) > MAX_LINE_LENGTH:
                 raise EventFileError(f"has a line of over {MAX_LINE_LENGTH} characters")
-            yield lines, file.buffer.tell() / total
+            yield lines, binary.tell() / total
 
 
 def _has_content(line: str) -> bool:
-    stripped = line.strip(_PADDING)
-    return bool(stripped) and not stripped.startswith(_COMMENT_MARKS)
+    return bool(_COMMENT.sub("", line).strip(_PADDING))
 
 
 def _split(line: str, delimiter: str | None) -> list[str]:
-    line = line.partition("#")[0]
+    line = _COMMENT.sub("", line)
     if delimiter is None:
         return [cell.strip('"') for cell in line.split()]
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
@@ -180,12 +183,14 @@ def _parse(lines: list[str], first_line: int, dtype: np.dtype, dialect: _Dialect
     def load(rows: list[str]) -> np.ndarray:
         if not any(map(_has_content, rows)):
             return np.empty(0, dtype)
-        return np.loadtxt(rows, dtype, delimiter=dialect.delimiter, quotechar='"', ndmin=1)
+        return np.loadtxt(
+            rows, dtype, comments=None, delimiter=dialect.delimiter, quotechar='"', ndmin=1
+        )
 
-    try:
-        return load(lines)
-    except ValueError:
-        tidied = [_tidy(line, dialect) for line in lines]
+    if not re.search("[#%/]", "".join(lines)):
+        with suppress(ValueError):
+            return load(lines)
+    tidied = [_tidy(line, dialect) for line in lines]
     try:
         return load(tidied)
     except ValueError as error:
@@ -203,6 +208,7 @@ def _parse(lines: list[str], first_line: int, dtype: np.dtype, dialect: _Dialect
 def _tidy(line: str, dialect: _Dialect) -> str:
     if not _has_content(line) or line == dialect.header:
         return ""
+    line = _COMMENT.sub("", line)
     for word, number in _WORDS.items():
         if word in line:
             line = re.sub(rf"(?<!\w){word}(?![a-z])", number, line)
