@@ -1,0 +1,141 @@
+import pytest
+
+from tests.io.samples import EPOCH, SIZE, assert_reads, assert_refused, random_events
+from torchevdown.io import read
+
+EVENTS = random_events(200, start=900)
+
+
+def table(header, row, events=EVENTS):
+    lines = [
+        row.format(x=x, y=y, t=t, s=t / 1e6, ms=t / 1e3, p=int(p), sign=2 * p - 1, two=p + 1, on=p)
+        for x, y, t, p in events.tolist()
+    ]
+    return "\n".join([header, *lines] if header else lines) + "\n"
+
+
+CLEAN = table("x,y,t,p", "{x},{y},{t},{p}")
+SECONDS = table("", "{s:.9f} {x} {y} {p}")
+SAME_EVENTS = {
+    "clean": CLEAN,
+    "headerless seconds": SECONDS,
+    "seconds under a header": table("t,x,y,p", "{s},{x},{y},{p}"),
+    "order and case": table("Polarity,TimeStamp,Y,X", "{p},{t},{y},{x}"),
+    "unit in the name": table("x y Time (ms) p", "{x} {y} {ms} {p}"),
+    "nanoseconds": table("x,y,t_ns,p", "{x},{y},{t}000,{p}"),
+    "commented header": table("# timestamp y x polarity", "{s:.6f} {y} {x} {p}"),
+    "header in prose": table("# events stored as t y x p", "{s:.6f} {y} {x} {p}"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces after commas": CLEAN.replace(",", " , "),
+    "decimal commas": table("t;x;y;p", "{s:.6f};{x};{y};{p}").replace(".", ","),
+    "quotes": table('"x","y","t","p"', '"{x}","{y}","{t}","{on}"'),
+    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "titles": "Recording 3, take 2\n\n% from the lab\n" + CLEAN,
+    "title without a header": "Events of 2024\n" + SECONDS,
+    "blank rows and comments": CLEAN.replace("\n", "\n\n,,,\n  \n# note\n", 9),
+    "signed polarity": table("x,y,t,p", "{x},{y},{t},{sign:+}"),
+    "polarity 1 and 2": table("x,y,t,p", "{x},{y},{t},{two}"),
+    "true and false": table("x,y,t,p", "{x},{y},{t},{on}"),
+    "index and label": table(",x,y,t,p,label", "7,{x},{y},{t},{p},wave"),
+    "trailing delimiter": table("x,y,t,p", "{x},{y},{t},{p},"),
+    "whole floats": table("x,y,t,p", "{x}.0,{y}.0,{t}.0,{p}.0"),
+    "comments after rows": table("## x,y,t,p", "{x},{y},{t},{p} # fine") + "########\n",
+    "row commented out": table(",x,y,t,p", "7,{x},{y},{t},{p}") + "%8,1,1,99999,1\n",
+    "no last newline": CLEAN.rstrip(),
+    "joined files": "".join(
+        table("x,y,t,p", "{x},{y},{t},{p}", part) for part in (EVENTS[:50], EVENTS[50:])
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SAME_EVENTS)
+def test_a_file_as_people_save_it_gives_the_same_events(saved, name):
+    assert assert_reads(saved(".csv", SAME_EVENTS[name]), EVENTS).sensor_size == SIZE
+
+
+@pytest.mark.parametrize("line", ["100 80", "%geometry:100,80"])
+def test_a_size_line_gives_the_sensor(saved, line):
+    recording = assert_reads(saved(".txt", f"{line}\n{SECONDS}"), EVENTS)
+    assert (recording.sensor_size, recording.size_source) == ((100, 80, 2), "header")
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (table("", "{x},{y},{p},{t}"), {"columns": "x,y,p,t", "time_unit": "us"}),
+        (table("", "{x} {y} {t} {p}"), {"columns": "xytp", "time_unit": "us"}),
+        (table("", "{t} {x} {y} {p}"), {"time_unit": "us"}),
+        (table("x,y,t,p", "{x},{y},{ms},{p}"), {"time_unit": "ms"}),
+        (table("when,y,x,kind", "{t},{y},{x},{p}"), {"columns": "tyxp"}),
+        (table("", "9 {s:.6f} {x} {y} {p}"), {"columns": "_txyp"}),
+    ],
+    ids=range(6),
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(saved, text, options):
+    path = saved(".csv", text)
+    assert_refused(path, f"{next(iter(options))}=")
+    assert_reads(path, EVENTS, **options)
+
+
+@pytest.mark.parametrize(("row", "unit"), [("{t}499", "ns"), ("{s:.6f}", None)])
+def test_epoch_times_keep_every_microsecond(saved, row, unit):
+    events = random_events(start=EPOCH)
+    path = saved(".txt", table("t x y p", row + " {x} {y} {p}", events))
+    assert_reads(path, events, time_unit=unit)
+
+
+def test_a_date_in_milliseconds_is_not_taken_for_microseconds(saved):
+    assert_refused(saved(".csv", "x,y,t,p\n1,2,1700000000123,1\n"), "time_unit='ms'")
+
+
+def test_one_based_pixels_are_shifted_only_if_they_are_one_based(saved):
+    path = saved(".csv", "x,y,t,p\n1,34,5,2\n")
+    assert read(path, origin=1).events.tolist() == [(0, 33, 5, True)]
+    assert_refused(saved(".csv", CLEAN), "does not count from 1", origin=1)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("1,2,99999", "line 202"),
+        ("1,2,99,999,1", "line 202"),
+        ('1,2,"99,999",1', "line 202"),
+        ("1,,99999,1", "line 202"),
+        ("1,2,soon,1", "line 202"),
+        ("#VALUE!,2,99999,1", "line 202"),
+        ("#N/A,2,99999,1", "line 202"),
+        ("#####,2,99999,1", "line 202"),
+        ("1.5,2,99999,1", "x = 1.5"),
+        ("-1,2,99999,1", "x = -1"),
+        ("1,65537,99999,1", "y = 65537"),
+        ("1,2,nan,1", "nan"),
+        ("1,2,99999,2", "polarity 2"),
+    ],
+)
+def test_a_bad_row_is_named(saved, row, cause):
+    assert_refused(saved(".csv", f"{CLEAN}{row}\n"), cause)
+
+
+def test_thousands_points_in_our_own_csv_are_not_read_as_fractions(saved):
+    text = "# torchevdown format=1 sensor_size=4x4 time_unit=us\nx;y;t;p\n1;2;900;1\n1;2;1.060;1\n"
+    assert_refused(saved(".csv", text), "fractions")
+
+
+def test_a_bad_first_row_is_not_skipped_as_a_title(saved):
+    assert_refused(saved(".txt", "0.0001 3 ? 1\n" + SECONDS), "line 1")
+
+
+def test_a_long_file_is_read_across_blocks_and_its_lines_are_counted(saved):
+    events = random_events(90_000)
+    text = table("x,y,t,p", "{x},{y},{t},{p}", events)
+    assert_reads(saved(".csv", text), events)
+    assert_refused(saved(".csv", text + "1,2"), "line 90002")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(CLEAN.encode("utf-16"), "UTF-8"), ("7" * 70_000, "over 65536"), ("Dear Sam\n", "no line")],
+    ids=range(3),
+)
+def test_what_is_not_a_table_is_refused(saved, content, cause):
+    assert_refused(saved(".txt", content), cause)
