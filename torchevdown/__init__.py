@@ -1,0 +1,39 @@
+"""Spatial downscaling of event-camera data, as PyTorch modules over compiled loops."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torchevdown.downscalers.base import Downscaler as Downscaler
+    from torchevdown.downscalers.event_count import EventCount as EventCount
+    from torchevdown.downscalers.funnel import Funnel as Funnel
+    from torchevdown.downscalers.lif_pool import LIFPool as LIFPool
+    from torchevdown.downscalers.log_luminance import LogLuminance as LogLuminance
+    from torchevdown.events import Events as Events
+    from torchevdown.frames import ToFrames as ToFrames
+    from torchevdown.neuron import Neuron as Neuron
+    from torchevdown.streams import Stream as Stream
+
+# Loaded on first use, so that reading a file or asking for help never waits for torch.
+_MODULE_OF = {
+    "Downscaler": "downscalers.base",
+    "EventCount": "downscalers.event_count",
+    "Events": "events",
+    "Funnel": "downscalers.funnel",
+    "LIFPool": "downscalers.lif_pool",
+    "LogLuminance": "downscalers.log_luminance",
+    "Neuron": "neuron",
+    "Stream": "streams",
+    "ToFrames": "frames",
+}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

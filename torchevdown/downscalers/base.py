@@ -1,0 +1,144 @@
+"""What every downscaler shares: its geometry, its checks, and the call built on its stream."""
+
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any, Self
+
+import torch
+
+from torchevdown.arguments import whole_number
+from torchevdown.checks import checked_and_sorted, extent
+from torchevdown.events import AnyEvents, Form
+from torchevdown.grid import LONGEST_SIDE, Grid, Size, as_pair, as_sensor_size, make_grid
+from torchevdown.streams import Rejected, Stream
+
+# Below this, starting a thread costs more than it saves.
+EVENTS_PER_THREAD = 250_000
+# Each thread reads all the events to find its own, so more than this only adds memory traffic.
+MOST_THREADS = 8
+
+Factor = int | Sequence[int]
+
+
+class Downscaler(torch.nn.Module):
+    """Turns the events of a sensor into those of a smaller one.
+
+    A subclass supplies `_open`, which makes the stream of its method.
+
+    Args:
+        sensor_size: `(width, height)` or tonic's `(width, height, 2)`. `None` takes each sample's
+            own extent.
+        factor: Pixel `x` goes to cell `x // factor`. An integer, or an `(x, y)` pair.
+        target_size: In place of `factor`: pixel `x` goes to cell `x * target width // width`.
+
+    Shape:
+        - Input: a structured array with fields `x`, `y`, `t` (microseconds) and `p`, or `Events`.
+        - Output: events of the same kind and types, within `output_size`, sorted by time.
+    """
+
+    def __init__(
+        self,
+        sensor_size: Sequence[int] | None,
+        factor: Factor | None = None,
+        target_size: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__()
+        if (factor is None) == (target_size is None):
+            raise ValueError("give exactly one of factor and target_size")
+        if isinstance(factor, Real | str):
+            factor = (whole_number("factor", factor, 1, LONGEST_SIDE),) * 2
+        self._sensor = None if sensor_size is None else as_sensor_size(sensor_size)
+        self._factor = None if factor is None else as_pair("factor", factor)
+        self._target = None if target_size is None else as_pair("target_size", target_size)
+        if self._sensor and self._target and any(map(int.__gt__, self._target, self._sensor)):
+            raise ValueError(f"target_size {self._target} is larger than the sensor {self._sensor}")
+
+    @property
+    def sensor_size(self) -> tuple[int, int, int] | None:
+        return None if self._sensor is None else (*self._sensor, 2)
+
+    @property
+    def factor(self) -> Size | None:
+        return self._factor
+
+    @property
+    def target_size(self) -> Size | None:
+        return self._target
+
+    @property
+    def output_size(self) -> tuple[int, int, int] | None:
+        """`(width, height, 2)` of the output, or `None` if it depends on the sample."""
+        if self._sensor is None:
+            return None if self._target is None else (*self._target, 2)
+        return self.grid.width, self.grid.height, 2
+
+    @property
+    def grid(self) -> Grid:
+        """The map from pixels to cells."""
+        if self._sensor is None:
+            raise ValueError(
+                "sensor_size=None takes the size from each whole sample, which only a plain call "
+                "has; give sensor_size=(width, height)"
+            )
+        return self._grid_for(self._sensor)
+
+    def forward(self, events: AnyEvents) -> AnyEvents:
+        """Downscale one whole recording. Keeps no state, and never changes its input."""
+        form = Form.of(events)
+        columns = form.columns(events)
+        if len(columns.t) == 0:
+            return form.empty()
+        grid = self._grid_for(self._sensor or extent(columns))
+        threads = self._threads_for(len(columns.t))
+        try:
+            return self._open(grid)._push_and_flush(form, columns, threads)
+        except Rejected:
+            pass  # Outside the handler, so that an error about the events stands alone.
+        columns = checked_and_sorted(columns, grid.sensor_size)
+        return self._open(grid)._push_and_flush(form, columns, threads)
+
+    def stream(self) -> Stream:
+        """A stream with a copy of the present settings, for live data or very large files."""
+        return self._open(self.grid)
+
+    def extra_repr(self) -> str:
+        geometry = {"factor": self._factor} if self._factor else {"target_size": self._target}
+        settings = {"sensor_size": self.sensor_size, **geometry, **self._settings()}
+        return ", ".join(f"{name}={value!r}" for name, value in settings.items())
+
+    def _open(self, grid: Grid) -> Stream:
+        raise NotImplementedError
+
+    def _settings(self) -> dict[str, Any]:
+        """The method's own constructor arguments, at their present values."""
+        return {}
+
+    def _grid_for(self, sensor_size: Size) -> Grid:
+        return make_grid(sensor_size, self._factor, self._target)
+
+    def _threads_for(self, event_count: int) -> int:
+        return max(1, min(event_count // EVENTS_PER_THREAD, torch.get_num_threads(), MOST_THREADS))
+
+    def _add_tunable(self, name: str, value: Any, learnable: bool = False) -> None:
+        tensor = torch.as_tensor(value, dtype=torch.float64, device="cpu")
+        if learnable:
+            self.register_parameter(name, torch.nn.Parameter(tensor))
+        else:
+            self.register_buffer(name, tensor)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lets `down.threshold = 0.5` work, as it would on a plain attribute.
+        if isinstance(value, Real) and isinstance(getattr(self, name, None), torch.Tensor):
+            getattr(self, name).data.fill_(float(value))
+        else:
+            super().__setattr__(name, value)
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
+        """Follow `.to()` to another device, but keep the precision that the events depend on."""
+
+        def move_only(tensor: torch.Tensor) -> torch.Tensor:
+            device = fn(torch.empty(0, device=tensor.device)).device
+            can_hold_doubles = device.type not in ("meta", "mps")
+            return tensor.to(device) if can_hold_doubles else tensor
+
+        return super()._apply(move_only, recurse)

@@ -1,0 +1,91 @@
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from torchevdown.arguments import one_of
+from torchevdown.downscalers.base import Downscaler, Factor
+from torchevdown.events import Columns, Form
+from torchevdown.grid import Grid
+from torchevdown.kernels import funnel
+from torchevdown.kernels.compiler import for_columns
+from torchevdown.kernels.threads import run_in_threads
+from torchevdown.streams import Rejected, Stream
+
+
+class Funnel(Downscaler):
+    """Moves each event to its cell, and keeps its time, polarity and place in the order.
+
+    Args:
+        merge: Events that then agree in all four fields become one.
+
+    See `Downscaler` for the other arguments and the shapes.
+    """
+
+    def __init__(
+        self,
+        sensor_size: Sequence[int] | None,
+        factor: Factor | None = None,
+        *,
+        target_size: Sequence[int] | None = None,
+        merge: bool = True,
+    ) -> None:
+        super().__init__(sensor_size, factor, target_size)
+        self.merge = one_of("merge", merge, (True, False))
+
+    def _open(self, grid: Grid) -> Stream:
+        return _FunnelStream(grid, self.merge)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"merge": self.merge}
+
+
+class _FunnelStream(Stream):
+    def __init__(self, grid: Grid, merge: bool) -> None:
+        super().__init__(grid)
+        self._merge = merge
+        self._last_times: np.ndarray | None = None
+        self._before_first = 0
+
+    def _process(self, form: Form, columns: Columns, threads: int, is_last: bool) -> Any:
+        arrays, out = form.allocate(len(columns.t))
+        if threads == 1:
+            count, polarities = self._move(form, columns, out)
+            self._note_polarities(form, polarities)
+            return form.finish(arrays, count)
+        spans = _spans_of_whole_instants(columns.t, threads)
+        parts = [(columns.select(span), out.select(span)) for span in spans]
+        jobs = [partial(_FunnelStream(self._grid, self._merge)._move, form, *p) for p in parts]
+        total = 0
+        for span, (count, polarities) in zip(spans, run_in_threads(jobs), strict=True):
+            self._note_polarities(form, polarities)
+            for array in arrays if total < span.start else ():
+                # As bytes, NumPy closes the gap in place; as records it would make a copy.
+                rows, size = array.view(np.uint8), array.itemsize
+                rows[total * size :][: count * size] = rows[span.start * size :][: count * size]
+            total += count
+        return form.finish(arrays, total)
+
+    def _move(self, form: Form, columns: Columns, out: Columns) -> tuple[int, int]:
+        grid = self._grid
+        if not self._merge:
+            move = for_columns(funnel.move, form.column_types, "rwaa")
+            return move(columns, out, grid.column_of, grid.row_of)
+        if self._last_times is None:
+            self._last_times = np.zeros(2 * grid.width * grid.height, np.int64)
+            self._before_first = int(columns.t[0]) - 1
+        move = for_columns(funnel.move_and_merge, form.column_types, "rwaaiai")
+        state = self._last_times, self._before_first
+        return move(columns, out, grid.column_of, grid.row_of, grid.width, *state)
+
+
+def _spans_of_whole_instants(times: np.ndarray, count: int) -> list[slice]:
+    """Cut where the time changes, since only simultaneous events merge."""
+    cuts = {bisect_left(times, times[len(times) * part // count]) for part in range(1, count)}
+    inner = sorted(cuts - {0, len(times)})
+    if any(not times[0] <= times[cut - 1] < times[cut] <= times[-1] for cut in inner):
+        raise Rejected
+    return [slice(*ends) for ends in pairwise([0, *inner, len(times)])]

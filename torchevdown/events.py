@@ -1,0 +1,224 @@
+"""The event contract: what counts as events, and how the output mirrors the input."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import torch
+
+FIELDS = ("x", "y", "t", "p")
+TONIC_DTYPE = np.dtype([("x", np.int16), ("y", np.int16), ("t", np.int64), ("p", np.bool_)])
+# Leaves room in 64 bits for the difference of two times, and for output after the last event.
+LATEST_TIME = 2**61
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Events as four 1-D tensors of one length on one device, with `t` in microseconds."""
+
+    x: torch.Tensor
+    y: torch.Tensor
+    t: torch.Tensor
+    p: torch.Tensor
+
+    def __post_init__(self) -> None:
+        import torch
+
+        fields = self.x, self.y, self.t, self.p
+        if not all(isinstance(field, torch.Tensor) for field in fields):
+            raise TypeError("Events holds four tensors; for an array, use Events.from_numpy(array)")
+        if self.x.ndim != 1 or len({(field.shape, field.device) for field in fields}) > 1:
+            found = ", ".join(f"{tuple(field.shape)} on {field.device}" for field in fields)
+            raise ValueError(f"x, y, t and p must be 1-D, of one length, on one device: {found}")
+
+    @classmethod
+    def from_numpy(cls, events: np.ndarray) -> Events:
+        """A copy of a structured array."""
+        import torch
+
+        dtype = Form.of(events).dtype
+        copies = (np.array(events[name], dtype[name].newbyteorder("=")) for name in FIELDS)
+        return cls(*map(torch.from_numpy, copies))
+
+    def numpy(self) -> np.ndarray:
+        """A copy as a structured array."""
+        events = np.empty(len(self), Form.of(self).dtype)
+        for name in FIELDS:
+            events[name] = getattr(self, name).numpy(force=True)
+        return events
+
+    def to(self, device: torch.device | str) -> Events:
+        return Events(*(getattr(self, name).to(device) for name in FIELDS))
+
+    def __len__(self) -> int:
+        return len(self.t)
+
+    def __getitem__(self, index: slice | torch.Tensor) -> Events:
+        return Events(*(getattr(self, name)[index] for name in FIELDS))
+
+
+AnyEvents = TypeVar("AnyEvents", np.ndarray, Events)
+
+
+class Columns(NamedTuple):
+    """The four fields as integer arrays in native byte order, often views of the caller's."""
+
+    x: np.ndarray
+    y: np.ndarray
+    t: np.ndarray
+    p: np.ndarray
+
+    def select(self, index: slice | np.ndarray) -> Columns:
+        return Columns(self.x[index], self.y[index], self.t[index], self.p[index])
+
+
+class Form:
+    """How a caller holds events: the container, the field order and the types."""
+
+    def __init__(self, dtype: np.dtype, device: torch.device | None) -> None:
+        self.dtype = _event_fields(dtype)
+        self.device = device
+        self._working_dtype = self.dtype
+        if not all(dtype[name].kind != "f" and dtype[name].isnative for name in FIELDS):
+            names = self.dtype.names or ()
+            self._working_dtype = np.dtype([(name, _working_type(dtype[name])) for name in names])
+        self.column_types = tuple(self._working_dtype[name] for name in FIELDS)
+        is_padded = self._working_dtype.itemsize > sum(t.itemsize for t in self.column_types)
+        self._allocate = np.zeros if is_padded else np.empty
+        limits = np.iinfo(self._working_dtype["t"])
+        self._time_range = limits.min, limits.max
+
+    @staticmethod
+    def of(events: Any) -> Form:
+        if isinstance(events, Events):
+            types = (getattr(events, name).dtype for name in FIELDS)
+            return _form_of_tensors(events.t.device, *types)
+        if not isinstance(events, np.ndarray) or events.dtype.names is None:
+            raise TypeError(_not_events(events))
+        if events.ndim != 1:
+            raise ValueError(f"events must be 1-D, got shape {events.shape}; use events.ravel()")
+        return _form(events.dtype, None)
+
+    def __str__(self) -> str:
+        return f"{'an array' if self.device is None else f'Events on {self.device}'} {self.dtype}"
+
+    def columns(self, events: Any) -> Columns:
+        if self.device is None:
+            columns = _field_views(events)
+        else:
+            columns = Columns(*(getattr(events, name).numpy(force=True) for name in FIELDS))
+        if self._working_dtype is self.dtype:
+            return columns
+        return Columns(*map(_as_integers, FIELDS, columns))
+
+    def allocate(self, length: int) -> tuple[list[np.ndarray], Columns]:
+        """Room for output: the arrays to hand to `finish`, and their columns to write to."""
+        if self.device is None:
+            array = self._allocate(length, self._working_dtype)
+            return [array], _field_views(array)
+        arrays = [np.empty(length, column_type) for column_type in self.column_types]
+        return arrays, Columns(*arrays)
+
+    def finish(self, arrays: list[np.ndarray], length: int) -> Any:
+        """The first `length` events of `allocate`'s arrays, whose columns must not be used again."""
+        if length < len(arrays[0]):
+            for array in arrays:
+                array.resize(length, refcheck=False)
+        if self.device is None:
+            return arrays[0] if self._working_dtype is self.dtype else arrays[0].astype(self.dtype)
+        import torch
+
+        typed = (a.astype(self.dtype[n], copy=False) for n, a in zip(FIELDS, arrays, strict=True))
+        return Events(*(torch.from_numpy(array).to(self.device) for array in typed))
+
+    def empty(self) -> Any:
+        return self.finish(self.allocate(0)[0], 0)
+
+    def check_times_fit(self, times: np.ndarray) -> None:
+        """Refuse sorted output times that the type of `t` would change."""
+        time_type = self.dtype["t"]
+        if time_type.kind == "f":
+            with np.errstate(over="ignore", invalid="ignore"):
+                misfits = times[times.astype(time_type).astype(np.int64) != times]
+        else:
+            least, most = self._time_range
+            misfits = (
+                times[-1:] if len(times) and not least <= int(times[-1]) <= most else times[:0]
+            )
+        if len(misfits):
+            raise OverflowError(
+                f"the output time {misfits[0]} does not fit the type of t, {time_type}; "
+                "give t as int64"
+            )
+
+
+_form = lru_cache(maxsize=256)(Form)
+
+
+@lru_cache(maxsize=256)
+def _form_of_tensors(device: torch.device, *types: torch.dtype) -> Form:
+    import torch
+
+    if torch.bfloat16 in types:
+        raise TypeError("bfloat16 cannot hold events exactly; use integer tensors")
+    numpy_types = (torch.empty(0, dtype=dtype, device="cpu").numpy().dtype for dtype in types)
+    return _form(np.dtype(list(zip(FIELDS, numpy_types, strict=True))), device)
+
+
+def _field_views(array: np.ndarray) -> Columns:
+    return Columns(array["x"], array["y"], array["t"], array["p"])
+
+
+def _event_fields(dtype: np.dtype) -> np.dtype:
+    names = dtype.names or ()
+    if missing := [name for name in FIELDS if name not in names]:
+        raise ValueError(
+            f"events have no field {', '.join(missing)} (found {', '.join(names)}); name the fields "
+            "x, y, t and p, for example with numpy.lib.recfunctions.rename_fields"
+        )
+    for name in FIELDS:
+        if dtype[name].kind not in ("biuf" if name == "p" else "iuf"):
+            raise TypeError(f"field {name} has type {dtype[name]}; convert it to an integer type")
+    if len(names) == len(FIELDS):
+        return dtype
+    return np.dtype([(name, dtype[name]) for name in names if name in FIELDS])
+
+
+def _working_type(dtype: np.dtype) -> np.dtype:
+    return np.dtype(np.int64) if dtype.kind == "f" else dtype.newbyteorder("=")
+
+
+def _as_integers(name: str, column: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        integers = column.astype(_working_type(column.dtype), copy=False)
+    if column.dtype.kind == "f" and (inexact := integers != column).any():
+        index = int(inexact.argmax())
+        remedy = (
+            "t is in whole microseconds: from seconds use np.round(t * 1e6), from milliseconds "
+            "np.round(t * 1e3), and from fractions of a microsecond np.round(t)"
+            if name == "t"
+            else f"round it first, with np.round({name})"
+        )
+        raise ValueError(
+            f"event {index} has {name} = {column[index]}, not a whole number; {remedy}"
+        )
+    return integers
+
+
+def _not_events(value: Any) -> str:
+    if not hasattr(value, "shape"):
+        return (
+            "events must be a NumPy structured array with fields x, y, t and p, or "
+            f"torchevdown.Events, got {type(value).__name__}"
+        )
+    return (
+        f"a plain {type(value).__name__} of shape {tuple(value.shape)} does not say which column is "
+        "which; name them with numpy.lib.recfunctions.unstructured_to_structured(array, "
+        'names=["x", "y", "t", "p"]) or torchevdown.Events(x, y, t, p). For frames, use '
+        "LIFPool.layer()"
+    )

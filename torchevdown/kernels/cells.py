@@ -1,0 +1,97 @@
+"""What every method that computes new events has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+import numpy as np
+
+from torchevdown.kernels.compiler import kernel
+
+# Keys and times of events in time order. The arrays are reused for the next block.
+Block = tuple[np.ndarray, np.ndarray]
+
+
+class Outbox:
+    """Events that wait to be released, keyed `cell << 1 | on`, in any order."""
+
+    def __init__(self, capacity: int = 256) -> None:
+        self.keys = np.empty(capacity, np.int64)
+        self.times = np.empty(capacity, np.int64)
+        self.count = 0
+
+    def grow(self, room: int = 0) -> None:
+        capacity = max(2 * len(self.keys), self.count + room)
+        keys, times = np.empty(capacity, np.int64), np.empty(capacity, np.int64)
+        keys[: self.count], times[: self.count] = self.contents()
+        self.keys, self.times = keys, times
+
+    def contents(self) -> Block:
+        return self.keys[: self.count], self.times[: self.count]
+
+    def add(self, keys: np.ndarray, times: np.ndarray) -> None:
+        stop = self.count + len(keys)
+        if stop > len(self.keys):
+            self.grow(len(keys))
+        self.keys[self.count : stop], self.times[self.count : stop] = keys, times
+        self.count = stop
+
+    def drop_first(self, count: int) -> None:
+        keys, times = self.contents()
+        self.count = 0
+        self.add(keys[count:], times[count:])
+
+    def sort(self) -> None:
+        """By time, then by key."""
+        keys, times = self.contents()
+        earliest, key_bits = _pack(keys, times)
+        if key_bits >= 0:
+            times.sort()  # NumPy's vectorised sort of plain integers is far ahead of lexsort.
+            _unpack(keys, times, earliest, key_bits)
+        else:
+            order = np.lexsort((keys, times))
+            keys[:], times[:] = keys[order], times[order]
+
+
+@kernel
+def _pack(keys: np.ndarray, times: np.ndarray) -> tuple[int, int]:
+    """Fold each key into its time, if 63 bits hold both. Otherwise the key's width is -1."""
+    earliest, latest, any_key = times[0], times[0], 0
+    for index in range(len(keys)):
+        earliest, latest = min(earliest, times[index]), max(latest, times[index])
+        any_key |= keys[index]
+    key_bits = 0
+    while any_key >> key_bits:
+        key_bits += 1
+    if (latest - earliest) >> (63 - key_bits):
+        return 0, -1
+    for index in range(len(keys)):
+        times[index] = (times[index] - earliest) << key_bits | keys[index]
+    return earliest, key_bits
+
+
+@kernel
+def _unpack(keys: np.ndarray, times: np.ndarray, earliest: int, key_bits: int) -> None:
+    for index in range(len(keys)):
+        keys[index] = times[index] & ((1 << key_bits) - 1)
+        times[index] = (times[index] >> key_bits) + earliest
+
+
+class Cells(ABC):
+    """The state of a run of cells under one method. It puts what they fire in its outbox.
+
+    Cells never affect each other, so a sensor can be split between threads.
+    """
+
+    def __init__(self) -> None:
+        self.outbox = Outbox()
+
+    @abstractmethod
+    def feed(self, blocks: Iterable[Block]) -> None:
+        """Take events. `blocks` can be gone through more than once."""
+
+    def settle(self, horizon: int) -> int:
+        """No event before `horizon` will come. Returns the time before which output is final."""
+        return horizon
+
+    def finish(self, horizon: int) -> None:  # noqa: B027
+        """No event will come, and `horizon` is the latest time seen."""

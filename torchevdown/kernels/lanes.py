@@ -1,0 +1,104 @@
+"""Sixteen floats as one Numba value.
+
+LLVM maps them to whatever vectors the processor has. Its own vectoriser gives up on a loop that
+updates many rows of one array and reports which lanes fired. Arithmetic mixes lanes and numbers.
+A comparison gives an integer with one bit a lane.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 16
+_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_LANES = _LanesType("Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes_type: _LanesType) -> None:
+        super().__init__(manager, lanes_type, _VECTOR)
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, value_type: Any) -> Any:
+    if value_type == _LANES:
+        return value
+    number = context.cast(builder, value, value_type, types.float32)
+    first = builder.insert_element(_VECTOR(ir.Undefined), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
+def _define(function: Any, result: types.Type, emit: Callable[[Any, Any, Any], Any]) -> None:
+    @type_callable(function)
+    def _(context: Any) -> Any:
+        return lambda a, b: result if _LANES in (a, b) else None
+
+    @lower_builtin(function, _LanesType, _LanesType)
+    @lower_builtin(function, _LanesType, types.Number)
+    @lower_builtin(function, types.Number, _LanesType)
+    def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        typed = zip(arguments, signature.args, strict=True)
+        return emit(builder, *(_as_lanes(context, builder, *pair) for pair in typed))
+
+
+def _arithmetic(name: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
+
+
+def _comparison(symbol: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, a, b: builder.zext(
+        builder.bitcast(builder.fcmp_ordered(symbol, a, b), ir.IntType(WIDTH)), ir.IntType(64)
+    )
+
+
+_define(operator.add, _LANES, _arithmetic("fadd"))
+_define(operator.sub, _LANES, _arithmetic("fsub"))
+_define(operator.mul, _LANES, _arithmetic("fmul"))
+_define(operator.truediv, _LANES, _arithmetic("fdiv"))
+_define(operator.lt, types.int64, _comparison("<"))
+_define(operator.gt, types.int64, _comparison(">"))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, start: Any) -> Any:
+    """`array[start : start + WIDTH]` of a contiguous float32 array, unchecked."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4)
+
+    return _LANES(array, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, _LANES), emit
+
+
+@intrinsic
+def where(_: Any, bits: Any, chosen: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        narrow = builder.trunc(arguments[0], ir.IntType(WIDTH))
+        mask = builder.bitcast(narrow, ir.VectorType(ir.IntType(1), WIDTH))
+        typed = zip(arguments[1:], signature.args[1:], strict=True)
+        return builder.select(mask, *(_as_lanes(context, builder, *pair) for pair in typed))
+
+    return _LANES(types.int64, chosen, otherwise), emit
