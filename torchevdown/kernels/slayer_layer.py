@@ -4,8 +4,8 @@ The spikes of step `t` are `indices[offsets[t] : offsets[t + 1]]`.
 """
 
 import numpy as np
-from numba import njit
 
+from torchevdown.kernels.compiler import inline, kernel, rare
 from torchevdown.kernels.slayer_neuron import (
     DRIVE_LIMIT,
     RECORD_FLOOR,
@@ -19,7 +19,7 @@ from torchevdown.kernels.slayer_synapse import Wiring, add_drive
 _WORD = 8  # spike flags tested at once
 
 
-@njit(cache=True, nogil=True)
+@rare
 def _step_neurons(
     drive: np.ndarray,
     gain: np.float32,
@@ -28,16 +28,15 @@ def _step_neurons(
     fired: np.ndarray,
     record: np.ndarray,
 ) -> None:
-    # Numba widens integers to 64 bits; the casts let LLVM keep 32-bit lanes.
     for n in range(drive.size):
         amount = np.int32(min(max(drive[n] * gain, -DRIVE_LIMIT), DRIVE_LIMIT))
         drive[n] = 0
         currents[n], voltage = charge(currents[n], voltages[n], amount)
-        fired[n], voltages[n], reported = fire(np.int32(voltage))
+        fired[n], voltages[n], reported = fire(voltage)
         record[n] = max(np.int32(reported >> RECORD_SHIFT), np.int32(RECORD_FLOOR))
 
 
-@njit(cache=True, nogil=True)
+@inline
 def _list_fired(fired: np.ndarray, spikes: np.ndarray, count: int) -> int:
     words = fired.view(np.uint64)
     for word in range(words.size):
@@ -48,7 +47,27 @@ def _list_fired(fired: np.ndarray, spikes: np.ndarray, count: int) -> int:
     return count
 
 
-@njit(cache=True, nogil=True)
+@kernel
+def _run_steps(
+    inputs: tuple[np.ndarray, np.ndarray, np.ndarray, Wiring, np.ndarray, np.float32],
+    state: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    record: np.ndarray,
+    ends: np.ndarray,
+    spikes: np.ndarray,
+    start: int,
+) -> int:
+    """Run from step `start`. Returns the step for which `spikes` has no room, or 0 at the end."""
+    offsets, indices, kept, wiring, table, gain = inputs
+    drive, currents, voltages, fired = state
+    for t in range(start, offsets.size - 2):
+        if ends[t + 1] + fired.size > spikes.size:
+            return t
+        add_drive(drive, indices[offsets[t] : offsets[t + 1]], kept, wiring, table)
+        _step_neurons(drive, gain, currents, voltages, fired, record[(t + 1) % len(record)])
+        ends[t + 2] = _list_fired(fired, spikes, ends[t + 1])
+    return 0
+
+
 def run_layer(
     offsets: np.ndarray,
     indices: np.ndarray,
@@ -64,22 +83,19 @@ def run_layer(
     A single row is scratch, for a pass that needs no gradient.
     """
     steps, size = offsets.size - 1, record.shape[1]
-    drive = np.zeros(size, np.float32)
-    currents, voltages = np.zeros(size, np.int32), np.zeros(size, np.int32)
+    inputs = offsets, indices, kept, wiring, table, gain
     fired = np.zeros(-(-size // _WORD) * _WORD, np.uint8)
+    state = np.zeros(size, np.float32), np.zeros(size, np.int32), np.zeros(size, np.int32), fired
     ends = np.zeros(steps + 1, np.int64)
-    spikes = np.empty(4 * fired.size, np.int32)
+    spikes = np.empty((steps // 64 + 2) * fired.size, np.int32)
     record[:2] = 0
-    for t in range(1, steps - 1):
-        add_drive(drive, indices[offsets[t] : offsets[t + 1]], kept, wiring, table)
-        _step_neurons(drive, gain, currents, voltages, fired, record[(t + 1) % len(record)])
-        if ends[t + 1] + fired.size > spikes.size:
-            spikes = np.concatenate((spikes, spikes))
-        ends[t + 2] = _list_fired(fired, spikes, ends[t + 1])
+    step = 1  # the neurons skip step 0
+    while step := _run_steps(inputs, state, record, ends, spikes, step):
+        spikes = np.concatenate((spikes, spikes))
     return ends, spikes[: ends[steps]]
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@kernel
 def run_neurons_back(
     grad: np.ndarray, record: np.ndarray, state: np.ndarray, gain: np.float32
 ) -> None:

@@ -7,7 +7,7 @@ whole tensors on any device. `torchevdown.slayer.neuron` gives the equations.
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 THRESHOLD = 5120
 VOLTAGE_AT_SPIKE = 128
@@ -34,26 +34,36 @@ _VOLTAGE_POLE = np.float32(1 - 2**-VOLTAGE_SHIFT)
 _TINY = np.float32(1e-20)
 
 
+def _narrow(value: Any) -> Any:
+    """Numba widens integer arithmetic to 64 bits, which halves a vector. This casts it back."""
+    return value
+
+
+@overload(_narrow, strict=False)
+def _narrow_compiled(value: Any) -> Any:
+    return lambda value: np.int32(value)
+
+
 @register_jitable
 def _leak(value: Any, shift: int) -> Any:
     """`trunc(value * (1 - 2**-shift))`, with no intermediate wider than `value`."""
     rounds_up = (value > 0) & ((value & ((1 << shift) - 1)) != 0)
-    return value - ((value >> shift) + rounds_up)
+    return _narrow(value - (_narrow(value >> shift) + rounds_up))
 
 
 @register_jitable
 def charge(current: Any, voltage: Any, drive: Any) -> tuple[Any, Any]:
     """The next current, and the voltage before any reset, from integers."""
-    current = _leak(current, CURRENT_SHIFT) + (drive << WEIGHT_SHIFT)
-    return current, _leak(voltage, VOLTAGE_SHIFT) + current
+    current = _narrow(_leak(current, CURRENT_SHIFT) + (drive << WEIGHT_SHIFT))
+    return current, _narrow(_leak(voltage, VOLTAGE_SHIFT) + current)
 
 
 @register_jitable
 def fire(voltage: Any) -> tuple[Any, Any, Any]:
     """The spike, the voltage after the reset, and the voltage that Loihi reports."""
     spike = voltage > THRESHOLD
-    voltage = voltage * (voltage <= THRESHOLD)
-    return spike, voltage, voltage + spike * VOLTAGE_AT_SPIKE
+    voltage = _narrow(voltage * (voltage <= THRESHOLD))
+    return spike, voltage, _narrow(voltage + spike * VOLTAGE_AT_SPIKE)
 
 
 @register_jitable

@@ -8,7 +8,7 @@ from torchevdown.slayer.sparse import respond
 from torchevdown.slayer.spikes import SpikeBatch
 
 _LOG2_GAINS = (-4.0, 8.0)
-_BISECTIONS = 7
+_BISECTIONS = 8
 
 
 @torch.no_grad()
@@ -25,16 +25,18 @@ def scale_to_data(network: Network, samples: SpikeBatch, rate: float = 0.01) -> 
         if not len(spikes.indices):
             raise ValueError(f"no spike reaches {layer}: give more samples, or longer ones")
         if isinstance(layer, Conv | Dense):
-            _scale_to_count(layer, spikes, rate * len(spikes) * spikes.steps * layer.neurons)
+            scale_to_rate(layer, spikes, rate)
         spikes = respond(layer, spikes)
 
 
-def _scale_to_count(layer: Conv | Dense, spikes: SpikeBatch, count: float) -> None:
+@torch.no_grad()
+def scale_to_rate(layer: Conv | Dense, spikes: SpikeBatch, rate: float) -> None:
+    """Scale one layer's weights in place, so that `spikes` make it fire at `rate`."""
     weight, (low, high) = layer.weight.clone(), _LOG2_GAINS
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         layer.weight.copy_(weight * 2**middle)
-        if len(respond(layer, spikes).indices) < count:
+        if respond(layer, spikes).rate < rate:
             low = middle
         else:
             high = middle

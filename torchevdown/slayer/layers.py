@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,7 @@ from torch.nn import functional
 
 from torchevdown.kernels.slayer_synapse import Wiring
 from torchevdown.slayer.neuron import loihi_neuron
-from torchevdown.slayer.spikes import Shape, check_positive
+from torchevdown.slayer.spikes import Shape, as_count
 
 POOL_WEIGHT = 28.0  # the least even weight at which one spike gets through
 WEIGHT_STEP = 2
@@ -31,6 +32,13 @@ class _Quantize(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         return grad
+
+
+def full_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """Turn autocast off: 16 bits cannot hold a drive exactly, and the kernels take float32."""
+    if torch.amp.is_autocast_available(device.type):
+        return torch.autocast(device.type, enabled=False)
+    return nullcontext()
 
 
 def even_cells(size: tuple[int, int], cells: tuple[int, int]) -> Tensor:
@@ -87,7 +95,7 @@ class Layer(nn.Module, ABC):
         kept, gain = self.draw_dropout(len(spikes))
         if kept is not None:
             spikes = spikes * kept[:, None].to(spikes.device)
-        with torch.autocast(spikes.device.type, enabled=False):  # 16 bits cannot hold the sums
+        with full_precision(spikes.device):
             drive = self.drive(spikes.float().flatten(0, 1), self.table())
         drive.detach().round_()  # a Winograd or FFT convolution leaves sums just off the integers
         return loihi_neuron(drive.unflatten(0, spikes.shape[:2]) * gain)
@@ -115,7 +123,7 @@ class Dense(Layer):
     """Every input to every neuron. `weight` is `[height, width, channels, neurons]`."""
 
     def __init__(self, in_shape: Shape, neurons: int, dropout: float = 0.0) -> None:
-        check_positive(neurons=neurons)
+        neurons = as_count("neurons", neurons)
         super().__init__(in_shape, (1, 1, neurons), dropout)
         if self.inputs * neurons >= 2**31:
             raise ValueError(
@@ -141,7 +149,7 @@ class Conv(Layer):
     """A convolution that keeps the size. `weight` is `[out, in, kernel, kernel]`, as torch's."""
 
     def __init__(self, in_shape: Shape, channels: int, kernel: int, dropout: float = 0.0) -> None:
-        check_positive(channels=channels, kernel=kernel)
+        channels, kernel = as_count("channels", channels), as_count("kernel", kernel)
         if kernel % 2 == 0:
             raise ValueError(f"kernel must be odd, not {kernel}")
         super().__init__(in_shape, (*in_shape[:2], channels), dropout)

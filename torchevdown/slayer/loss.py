@@ -3,14 +3,17 @@
 import torch
 from torch import Tensor
 
+# SLAYER filters the error with the neuron's response, and this is that response's sum. Without
+# it, the gradient of the gesture network's first layer falls to Adam's epsilon.
+LOSS_SCALE = 8192
+
 
 def spike_count_loss(
     counts: Tensor, labels: Tensor, true_count: float, false_count: float
 ) -> Tensor:
-    """Half the squared distance of a sample's spike counts from their targets, batch-averaged.
+    """`LOSS_SCALE` times half the squared distance of a sample's counts from their targets.
 
-    It is left in units of spikes: divided by the steps, the gradients of a deep network's first
-    layers would fall to Adam's epsilon.
+    It is averaged over the batch.
 
     Shape:
         - counts: `[batch, classes]`
@@ -24,4 +27,5 @@ def spike_count_loss(
     is_true = labels[:, None] == torch.arange(counts.shape[1], device=labels.device)
     if not is_true.any(1).all():
         raise ValueError(f"labels must be integers from 0 to {counts.shape[1] - 1}")
-    return (counts - torch.where(is_true, true_count, false_count)).square().sum(1).mean() / 2
+    errors = counts - torch.where(is_true, true_count, false_count)
+    return errors.square().sum(1).mean() * (LOSS_SCALE / 2)

@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+from torchevdown.arguments import one_of
 from torchevdown.slayer.layers import Conv, Dense, Layer, Pool
 from torchevdown.slayer.loss import spike_count_loss
 from torchevdown.slayer.sparse import run_sparse
-from torchevdown.slayer.spikes import Shape, SpikeBatch, check_positive, shape_of_sensor
+from torchevdown.slayer.spikes import Shape, SpikeBatch, as_count, shape_of_sensor
 
 _GESTURE_GRID = 32
 
@@ -33,10 +34,10 @@ class Network(nn.Module, ABC):
         self, sensor_size: Sequence[int], classes: int, hidden: int, steps: int, dropout: float
     ) -> None:
         super().__init__()
-        check_positive(classes=classes, hidden=hidden, steps=steps)
         self.in_shape = shape_of_sensor(sensor_size)
         self.sensor_size = (self.in_shape[1], self.in_shape[0], 2)
-        self.classes, self.hidden, self.steps = int(classes), int(hidden), int(steps)
+        self.classes, self.hidden = as_count("classes", classes), as_count("hidden", hidden)
+        self.steps = as_count("steps", steps)
         self.dropout = float(dropout)
         features = self._feature_layers()
         middle = Dense(features[-1].out_shape if features else self.in_shape, hidden, dropout)
@@ -148,7 +149,5 @@ def _halve(shape: Shape) -> Pool:
 
 def build_network(kind: str, **options: Any) -> Network:
     """A new network of `kind`, "nmnist" or "gesture", with that class's options."""
-    for network in (NMNISTNetwork, GestureNetwork):
-        if network.kind == kind:
-            return network(**options)
-    raise ValueError(f'kind must be "nmnist" or "gesture", not {kind!r}')
+    networks = {network.kind: network for network in (NMNISTNetwork, GestureNetwork)}
+    return networks[one_of("kind", kind, networks)](**options)

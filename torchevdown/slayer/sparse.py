@@ -18,7 +18,7 @@ from torch.autograd.function import once_differentiable
 from torchevdown.kernels.slayer_layer import run_layer, run_neurons_back
 from torchevdown.kernels.slayer_synapse import add_table_grad
 from torchevdown.kernels.threads import run_in_threads
-from torchevdown.slayer.layers import Layer
+from torchevdown.slayer.layers import Layer, full_precision
 from torchevdown.slayer.spikes import SpikeBatch
 
 T = TypeVar("T")
@@ -117,7 +117,8 @@ class _StageBackward:
             run_in_threads([partial(add, own, stage.layer.wiring, start) for own in self.shares])
 
     def through_synapses(self, grad: Tensor) -> Tensor:
-        rows = self.stage.layer.input_grad(grad.flatten(0, 1), self.table)
+        with full_precision(grad.device):
+            rows = self.stage.layer.input_grad(grad.flatten(0, 1), self.table)
         grad = rows.unflatten(0, grad.shape[:2]).contiguous()
         return grad if self.stage.kept is None else grad.mul_(self.stage.kept[:, None].float())
 
@@ -147,7 +148,6 @@ class _SparseLayers(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    @torch.autocast("cpu", enabled=False)
     def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor | None, ...]:
         _, _, wants_input_grad, *learns = ctx.needs_input_grad
         saved = ctx.saved_tensors

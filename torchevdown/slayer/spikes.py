@@ -3,41 +3,39 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchevdown.kernels.slayer_binning import STEP_US, bin_events, first_bad_event
+from torchevdown.arguments import whole_number
+from torchevdown.checks import check_events
+from torchevdown.events import Events, Form
+from torchevdown.grid import as_sensor_size
+from torchevdown.kernels.slayer_binning import STEP_US, are_valid, bin_events
 
 Shape = tuple[int, int, int]
 """The height, width and channels of a layer of neurons, which are numbered in that order."""
 
+_LARGEST_COUNT = 2**24
 _LATEST_START_US = 60_000_000
 
 
-def check_positive(**values: Any) -> None:
-    for name, value in values.items():
-        if not isinstance(value, Integral) or value < 1:
-            raise ValueError(f"{name} must be a positive integer, not {value!r}")
+def as_count(name: str, value: int) -> int:
+    return whole_number(name, value, 1, _LARGEST_COUNT)
 
 
 def shape_of_sensor(sensor_size: Sequence[int]) -> Shape:
-    if sensor_size is None or len(sensor_size) < 2 or tuple(sensor_size)[2:] not in ((), (2,)):
-        raise ValueError(
-            f"sensor_size must be (width, height) or (width, height, 2), not {sensor_size}"
-        )
-    check_positive(width=sensor_size[0], height=sensor_size[1])
-    return int(sensor_size[1]), int(sensor_size[0]), 2
+    width, height = as_sensor_size(sensor_size)
+    return height, width, 2
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # not frozen: Lightning sets the fields of a batch that it converts
 class SpikeBatch:
     """Binary spikes in steps of 1 ms.
 
-    The neurons that fire in sample `b` at step `t` are `indices[offsets[b, t] : offsets[b, t + 1]]`.
+    In sample `b` at step `t`, the spikes are `indices[offsets[b, t] : offsets[b, t + 1]]`.
     A sensor's neuron is `(y * width + x) * 2 + polarity`, with OFF as 0.
 
     Shape:
@@ -51,12 +49,12 @@ class SpikeBatch:
 
     @classmethod
     def from_events(
-        cls, samples: Sequence[np.ndarray], sensor_size: Sequence[int], steps: int
+        cls, samples: Sequence[np.ndarray | Events], sensor_size: Sequence[int], steps: int
     ) -> Self:
-        """Bin structured arrays of events. Step 0 starts at `t = 0`; later steps are dropped."""
+        """Bin each sample's events. Step 0 starts at `t = 0`; later steps are dropped."""
         height, width, _ = shape = shape_of_sensor(sensor_size)
-        check_positive(steps=steps)
-        if isinstance(samples, np.ndarray) and samples.dtype.names:
+        steps = as_count("steps", steps)
+        if isinstance(samples, Events) or (isinstance(samples, np.ndarray) and samples.dtype.names):
             raise TypeError("expected a list of event arrays: pass one sample as [events]")
         checked = (_checked_fields(events, width, height, steps) for events in samples)
         return cls.from_trains([bin_events(f, width, height, steps) for f in checked], shape)
@@ -89,6 +87,11 @@ class SpikeBatch:
     @property
     def device(self) -> torch.device:
         return self.indices.device
+
+    @property
+    def rate(self) -> float:
+        """Spikes a neuron a step."""
+        return len(self.indices) / (len(self) * self.steps * math.prod(self.shape))
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
         return replace(
@@ -132,26 +135,12 @@ class SpikeBatch:
         return torch.repeat_interleave(self.offsets.diff().flatten(), output_size=len(self.indices))
 
 
-def _checked_fields(events: np.ndarray, width: int, height: int, steps: int) -> np.ndarray:
-    names = events.dtype.names if isinstance(events, np.ndarray) else None
-    if not names or events.ndim != 1 or not set(names) >= set("xytp"):
-        raise TypeError("each sample must be a 1-D structured array with fields x, y, t and p")
-    fields = np.empty((4, len(events)), np.int64)
-    for row, name in zip(fields, "xytp", strict=True):
-        values = events[name]
-        if (
-            values.dtype.kind == "f"
-            and not (np.isfinite(values) & (values == values.round())).all()
-        ):
-            raise ValueError(f"field {name} must hold whole numbers (t is in microseconds)")
-        row[:] = values
-    if (bad := first_bad_event(fields, width, height)) >= 0:
-        x, y, t, p = fields[:, bad]
-        if t < 0:
-            raise ValueError(f"event {bad} has the negative time {t}: a sample starts at t = 0")
-        if not -1 <= p <= 1:
-            raise ValueError(f"event {bad} has polarity {p}: use bool, 0/1 or -1/+1")
-        raise ValueError(f"event {bad} at x={x}, y={y} is outside the {width}x{height} sensor")
+def _checked_fields(events: np.ndarray | Events, width: int, height: int, steps: int) -> np.ndarray:
+    columns = Form.of(events).columns(events)
+    fields = np.array(columns, np.int64)
+    if not are_valid(fields, width, height):
+        check_events(columns, (width, height))
+        raise ValueError(f"a sample has the negative time {fields[2].min()}: steps count from 0")
     if len(events) and (start := fields[2].min()) > max(_LATEST_START_US, steps * STEP_US):
         raise ValueError(f"a sample starts at t = {start} us, but steps count from 0: shift it")
     return fields

@@ -6,10 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchevdown.slayer.calibration import scale_to_rate
 from torchevdown.slayer.layers import WEIGHT_STEP, Conv, Dense, Pool, even_cells, quantize
 from torchevdown.slayer.networks import Network, build_network
 from torchevdown.slayer.sparse import respond
 from torchevdown.slayer.spikes import Shape, SpikeBatch
+
+_LEAST_SHARE_OF_RATE = 0.5
 
 
 @torch.no_grad()
@@ -19,7 +22,11 @@ def transfer(
     after: SpikeBatch,
     cells: np.ndarray | Tensor | None = None,
 ) -> Network:
-    """A new network for the sensor and the steps of `after`, with each layer's mean drive restored.
+    """A new network for the sensor and the steps of `after`, with the mean drive restored.
+
+    Each layer's weights are scaled in turn, but for the output's: scaling those too moves the
+    counts away from their targets. Averaging blurs away the peaks that fire a neuron, so any layer
+    left with under half its old firing rate is then raised to that.
 
     Args:
         network: trained on the sensor of `before`. It is left as it is.
@@ -38,20 +45,26 @@ def transfer(
     # The place of each original pixel in the layer at hand, in either network.
     new_places = _checked_cells(cells, before.shape, after.shape)
     old_places = torch.arange(len(new_places))
-    changes = {"sensor_size": after.shape[1::-1], "steps": after.steps}
+    config = network.config
+    config.update(sensor_size=after.shape[1::-1], steps=after.steps)
     with torch.random.fork_rng(devices=[]):
-        target = build_network(**network.config | changes)
+        target = build_network(**config)
     generator = torch.Generator().manual_seed(0)
     for old, new in zip(source.layers, target.layers, strict=True):
+        old_output = respond(old, before)
         if isinstance(old, Pool) and isinstance(new, Pool):
             old_places, new_places = old.cells[old_places], new.cells[new_places]
         elif isinstance(old, Conv | Dense) and isinstance(new, Conv | Dense):
-            weight = quantize(old.weight)
-            if isinstance(new, Dense):
-                weight = _average(weight, old_places, new_places, new.in_shape)
-                old_places = new_places = torch.zeros(1, dtype=torch.int64)
-            _restore_drive(new, weight, after, _mean_drive(old, before), generator)
-        before, after = respond(old, before), respond(new, after)
+            if new is target.layers[-1]:
+                new.weight.copy_(old.weight)
+            else:
+                weight = quantize(old.weight)
+                if isinstance(new, Dense):
+                    weight = _average(weight, old_places, new_places, new.in_shape)
+                _restore_drive(new, weight, after, _mean_drive(old, before), generator)
+            if respond(new, after).rate < (least := old_output.rate * _LEAST_SHARE_OF_RATE):
+                scale_to_rate(new, after, least)
+        before, after = old_output, respond(new, after)
     return target.to(next(network.parameters()).device).train(network.training)
 
 
