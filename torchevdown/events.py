@@ -125,7 +125,7 @@ class Form:
         return arrays, Columns(*arrays)
 
     def finish(self, arrays: list[np.ndarray], length: int) -> Any:
-        """The first `length` events of `allocate`'s arrays, whose columns must not be used again."""
+        """The first `length` events of `allocate`'s arrays, whose columns are then invalid."""
         if length < len(arrays[0]):
             for array in arrays:
                 array.resize(length, refcheck=False)
@@ -178,8 +178,8 @@ def _event_fields(dtype: np.dtype) -> np.dtype:
     names = dtype.names or ()
     if missing := [name for name in FIELDS if name not in names]:
         raise ValueError(
-            f"events have no field {', '.join(missing)} (found {', '.join(names)}); name the fields "
-            "x, y, t and p, for example with numpy.lib.recfunctions.rename_fields"
+            f"events have no field {', '.join(missing)} (found {', '.join(names)}); name the "
+            "fields x, y, t and p, for example with numpy.lib.recfunctions.rename_fields"
         )
     for name in FIELDS:
         if dtype[name].kind not in ("biuf" if name == "p" else "iuf"):
@@ -217,8 +217,8 @@ def _not_events(value: Any) -> str:
             f"torchevdown.Events, got {type(value).__name__}"
         )
     return (
-        f"a plain {type(value).__name__} of shape {tuple(value.shape)} does not say which column is "
-        "which; name them with numpy.lib.recfunctions.unstructured_to_structured(array, "
+        f"a plain {type(value).__name__} of shape {tuple(value.shape)} does not say which column "
+        "is which; name them with numpy.lib.recfunctions.unstructured_to_structured(array, "
         'names=["x", "y", "t", "p"]) or torchevdown.Events(x, y, t, p). For frames, use '
         "LIFPool.layer()"
     )

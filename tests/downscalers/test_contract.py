@@ -159,12 +159,12 @@ def test_an_extrapolated_curve_fires_with_no_further_event():
 
 
 def test_an_off_output_waits_until_the_input_shows_how_off_is_written():
-    rows = [(0, 0, t, 1) for t in (10, 20, 1000)] + [(1, 0, 9000, 1), (1, 0, 9500, -1)]
+    rows = [(0, 0, t, 1) for t in (0, 1000, 1100, 1500)] + [(1, 0, 9000, 1), (1, 0, 9500, -1)]
     events = events_of(rows, WIDE)
     down = LogLuminance((2, 1), 1, interpolation="cubic", mode="extrapolate", threshold=0.1)
     whole = down(events)
     assert (whole["p"][whole["t"] < 9000] == -1).any()
-    np.testing.assert_array_equal(through_stream(down, np.split(events, 5)), whole)
+    np.testing.assert_array_equal(through_stream(down, np.split(events, 6)), whole)
 
 
 def test_offline_luminance_says_how_to_stream():

@@ -61,7 +61,7 @@ class LIFPoolLayer(torch.nn.Module):
         if frames.ndim not in (4, 5) or frames.shape[-3:] != (2, height, width):
             leading = "batch, time" if self.batch_first else "time, batch"
             raise ValueError(
-                f"frames must be [{leading}, 2, {height}, {width}] or [time, 2, {height}, {width}], "
+                f"frames must be [{leading}, 2, {height}, {width}], with or without the batch; "
                 f"got {list(frames.shape)}"
             )
         time_axis = int(self.batch_first and frames.ndim == 5)

@@ -30,7 +30,7 @@ class LIFPool(Downscaler):
     """Pools events with an ON and an OFF leaky integrate-and-fire neuron in each cell.
 
     An event excites the neuron of its polarity, and a spike is an output event. Step `k` covers
-    `k * dt <= t < (k + 1) * dt`. Its events act at its start, and its spikes are stamped at its end.
+    `k * dt <= t < (k + 1) * dt`. Its events act at its start, and its spikes get the end's time.
 
     Args:
         mutual: An event also inhibits the neuron of the other polarity, with the same weight.

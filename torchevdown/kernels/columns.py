@@ -26,7 +26,7 @@ def write(columns: EventColumns, index: int, x: int, y: int, t: int, p: int) -> 
 
 
 @inline
-def is_outside(x: uint64, y: uint64, of_x: np.ndarray, of_y: np.ndarray) -> bool:
+def is_outside(x: uint64, y: uint64, of_x: np.ndarray, of_y: np.ndarray) -> np.bool_:
     return x >= uint64(len(of_x)) or y >= uint64(len(of_y))
 
 
@@ -76,7 +76,7 @@ def locate(
         seen |= polarity_bit(columns, p)
         key = of_x[x] + of_y[y] + (p > 0) - first_key
         keys[uint64(count)], times[uint64(count)] = key, t
-        count += uint64(key) < uint64(key_count)
+        count += int(uint64(key) < uint64(key_count))
     return count, seen
 
 

@@ -10,6 +10,7 @@ from numba import types
 
 # The loops allocate nothing, so they run without reference counting, which is slow inside a loop.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
+_PIECE_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -32,12 +33,12 @@ def kernel_variant(name: str) -> Callable[[Callable[..., Any]], Any]:
 
 def inline(function: Callable[..., Any]) -> Any:
     """A piece of a loop, compiled into its caller."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(forceinline=True, **_PIECE_OPTIONS)(function)
 
 
 def rare(function: Callable[..., Any]) -> Any:
     """A piece of a loop that runs seldom, or is too large to copy into each caller."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_PIECE_OPTIONS)(function)
 
 
 @lru_cache(maxsize=1024)

@@ -135,7 +135,7 @@ def jump_table(rule: Rule) -> np.ndarray:
 
 @kernel
 def _trace_responses(rule: Rule, excs: np.ndarray, inhs: np.ndarray, out: np.ndarray) -> None:
-    """Under each pair of traces: what is left of a unit of potential, and of a unit of each drive."""
+    """Under each pair of traces: what a unit of potential, and of each drive, has become."""
     for sample in range(len(excs)):
         keep, from_exc, from_inh = 1.0, 0.0, 0.0
         exc_left = inh_left = 1.0
