@@ -76,6 +76,22 @@ class Columns(NamedTuple):
     def select(self, index: slice | np.ndarray) -> Columns:
         return Columns(self.x[index], self.y[index], self.t[index], self.p[index])
 
+    def for_loops(self) -> tuple[Any, Any]:
+        """These events as the compiled loops take them, and their layout."""
+        return tuple(map(np.ascontiguousarray, self)), tuple(column.dtype for column in self)
+
+
+class _RecordColumns(Columns):
+    """The fields of one structured array, which the loops take whole."""
+
+    records: np.ndarray
+
+    def select(self, index: slice | np.ndarray) -> Columns:
+        return _field_views(self.records[index])
+
+    def for_loops(self) -> tuple[Any, Any]:
+        return np.ascontiguousarray(self.records), self.records.dtype
+
 
 class Form:
     """How a caller holds events: the container, the field order and the types."""
@@ -171,7 +187,9 @@ def _form_of_tensors(device: torch.device, *types: torch.dtype) -> Form:
 
 
 def _field_views(array: np.ndarray) -> Columns:
-    return Columns(array["x"], array["y"], array["t"], array["p"])
+    columns = _RecordColumns(array["x"], array["y"], array["t"], array["p"])
+    columns.records = array
+    return columns
 
 
 def _event_fields(dtype: np.dtype) -> np.dtype:

@@ -14,12 +14,11 @@ from torchevdown.events import LATEST_TIME, TONIC_DTYPE, AnyEvents, Columns, For
 from torchevdown.grid import Grid, KeyTables
 from torchevdown.kernels import columns as column_loops
 from torchevdown.kernels.cells import Block, Cells, Outbox
-from torchevdown.kernels.columns import REJECTED, SAW_MINUS_ONE, SAW_ZERO
-from torchevdown.kernels.compiler import for_columns
+from torchevdown.kernels.columns import REJECTED, SAW_MINUS_ONE, SAW_ZERO, compiled_for
 from torchevdown.kernels.threads import run_in_threads
 
 # Small enough to stay in the processor's cache between the loop that reads and the one that works.
-BLOCK_LENGTH = 2**15
+BLOCK_LENGTH = 2**14
 
 
 class Rejected(Exception):
@@ -92,9 +91,7 @@ class Stream(ABC):
         self._polarities |= seen
 
     def _vetted(self, form: Form, columns: Columns) -> Columns:
-        survey = for_columns(column_loops.survey, form.column_types, "raai")
-        tables = self._grid.column_of, self._grid.row_of
-        seen = survey(columns, *tables, self._horizon)
+        seen = self._survey(columns)
         if not _is_one_coding(form, seen):
             columns = checked_and_sorted(columns, self._grid.sensor_size)
             if int(columns.t[0]) < self._horizon:
@@ -102,12 +99,17 @@ class Stream(ABC):
                     f"this chunk goes back to t = {columns.t[0]}, but the stream has reached "
                     f"t = {self._horizon}; push chunks in time order, or start a new stream()"
                 )
-            seen = survey(columns, *tables, self._horizon)
+            seen = self._survey(columns)
         check_time(int(columns.t[0]))
         check_time(int(columns.t[-1]))
         if not _is_one_coding(form, self._polarities | seen):
             refuse_polarities([-1, 0, 1])
         return columns
+
+    def _survey(self, columns: Columns) -> int:
+        events, layout = columns.for_loops()
+        survey = compiled_for(column_loops.survey, layout, "array", "array", "int")
+        return survey(events, self._grid.column_of, self._grid.row_of, self._horizon)
 
     def _form_key(self) -> tuple[np.dtype, Any]:
         form = self._output_form()
@@ -147,7 +149,7 @@ class CellStream(Stream):
         everything = slice(0, self._grid.width * self._grid.height)
         if self._cells is None:
             self._cells = self._make_cells(everything, int(columns.t[0]))
-        blocks = _Blocks(form, columns, self._tables, everything)
+        blocks = _Blocks(columns, self._tables, None)
         self._cells.feed(blocks)
         self._note_polarities(form, blocks.polarities)
         return self._release(form, is_last)
@@ -155,7 +157,7 @@ class CellStream(Stream):
     def _process_in_bands(self, form: Form, columns: Columns, threads: int) -> Any:
         def run(band: slice) -> tuple[Block, int]:
             cells = self._make_cells(band, int(columns.t[0]))
-            blocks = _Blocks(form, columns, self._tables, band)
+            blocks = _Blocks(columns, self._tables, band)
             cells.feed(blocks)
             cells.finish(self._horizon)
             keys, times = cells.outbox.contents()
@@ -201,30 +203,36 @@ def spell_out(form: Form, grid: Grid, keys: np.ndarray, times: np.ndarray, signe
     """Sorted int64 times and keys `cell << 1 | on` as events. With `signed`, OFF is -1."""
     form.check_times_fit(times)
     arrays, out = form.allocate(len(keys))
-    loop = for_columns(column_loops.spell_out, form.column_types, "waaii")
-    loop(out, keys, times, grid.width, -1 if signed else 0)
+    events, layout = out.for_loops()
+    loop = compiled_for(column_loops.spell_out, layout, "array", "array", "int", "int")
+    loop(events, keys, times, grid.width, -1 if signed else 0)
     return form.finish(arrays, len(keys))
 
 
 class _Blocks:
-    """The events of a run of cells, checked and keyed, a block at a time."""
+    """The events of a run of cells, or of all, checked and keyed, a block at a time."""
 
-    def __init__(self, form: Form, columns: Columns, tables: KeyTables, cells: slice) -> None:
-        self._locate = for_columns(column_loops.locate, form.column_types, "riiaaiiaa")
+    def __init__(self, columns: Columns, tables: KeyTables, cells: slice | None) -> None:
+        self._events, layout = columns.for_loops()
+        self._locate = compiled_for(
+            column_loops.locate, layout, *("int", "int", "array", "array") * 2
+        )
         self._columns, self._tables, self._cells = columns, tables, cells
         self.polarities = 0
 
     def __iter__(self) -> Iterator[Block]:
         tables, length = self._tables, len(self._columns.t)
-        first_key = self._cells.start << tables.shift
-        key_count = (self._cells.stop << tables.shift) - first_key
+        first_key, key_count = 0, column_loops.ALL_KEYS
+        if self._cells is not None:
+            first_key = self._cells.start << tables.shift
+            key_count = (self._cells.stop << tables.shift) - first_key
         keys = np.empty(min(length, BLOCK_LENGTH), np.int64)
         times = np.empty_like(keys)
         latest = int(self._columns.t[-1])
         for start in range(0, length, BLOCK_LENGTH):
             stop = min(start + BLOCK_LENGTH, length)
             count, seen = self._locate(
-                self._columns, start, stop, tables.of_x, tables.of_y, first_key, key_count,
+                self._events, start, stop, tables.of_x, tables.of_y, first_key, key_count,
                 keys, times,
             )  # fmt: skip
             # A block can be in order and still lie past the end, and so past the limit on times.

@@ -47,6 +47,13 @@ def test_funnel_keeps_the_first_of_equal_events():
     assert rows_of(Funnel((13, 7), (4, 3))(events)) == list(wanted)
 
 
+def test_funnel_merges_rightly_past_65536_instants():
+    events = random_events(400_000, (64, 48), 150_000)
+    events["x"] %= 9 + 55 * (np.arange(len(events)) % 2)
+    wanted = dict.fromkeys((x // 8, y // 8, t, p) for x, y, t, p in rows_of(events))
+    assert rows_of(Funnel((64, 48), 8)(events)) == list(wanted)
+
+
 def test_target_size_scales_each_coordinate():
     events = random_events(5000, (1280, 720), 10_000)
     down = Funnel((1280, 720), target_size=(128, 128), merge=False)

@@ -11,7 +11,7 @@ from torchevdown.downscalers.base import Downscaler, Factor
 from torchevdown.events import Columns, Form
 from torchevdown.grid import Grid
 from torchevdown.kernels import funnel
-from torchevdown.kernels.compiler import for_columns
+from torchevdown.kernels.columns import compiled_for
 from torchevdown.kernels.threads import run_in_threads
 from torchevdown.streams import Rejected, Stream
 
@@ -47,18 +47,17 @@ class _FunnelStream(Stream):
     def __init__(self, grid: Grid, merge: bool) -> None:
         super().__init__(grid)
         self._merge = merge
-        self._last_times: np.ndarray | None = None
-        self._before_first = 0
+        self._state: tuple[np.ndarray, np.ndarray] | None = None
 
     def _process(self, form: Form, columns: Columns, threads: int, is_last: bool) -> Any:
         arrays, out = form.allocate(len(columns.t))
         if threads == 1:
-            count, polarities = self._move(form, columns, out)
+            count, polarities = self._move(columns, out)
             self._note_polarities(form, polarities)
             return form.finish(arrays, count)
         spans = _spans_of_whole_instants(columns.t, threads)
         parts = [(columns.select(span), out.select(span)) for span in spans]
-        jobs = [partial(_FunnelStream(self._grid, self._merge)._move, form, *p) for p in parts]
+        jobs = [partial(_FunnelStream(self._grid, self._merge)._move, *p) for p in parts]
         total = 0
         for span, (count, polarities) in zip(spans, run_in_threads(jobs), strict=True):
             self._note_polarities(form, polarities)
@@ -69,17 +68,16 @@ class _FunnelStream(Stream):
             total += count
         return form.finish(arrays, total)
 
-    def _move(self, form: Form, columns: Columns, out: Columns) -> tuple[int, int]:
-        grid = self._grid
+    def _move(self, columns: Columns, out: Columns) -> tuple[int, int]:
+        (events, layout), (moved, moved_layout) = columns.for_loops(), out.for_loops()
+        grid, types = self._grid, (layout, moved_layout, "array", "array")
         if not self._merge:
-            move = for_columns(funnel.move, form.column_types, "rwaa")
-            return move(columns, out, grid.column_of, grid.row_of)
-        if self._last_times is None:
-            self._last_times = np.zeros(2 * grid.width * grid.height, np.int64)
-            self._before_first = int(columns.t[0]) - 1
-        move = for_columns(funnel.move_and_merge, form.column_types, "rwaaiai")
-        state = self._last_times, self._before_first
-        return move(columns, out, grid.column_of, grid.row_of, grid.width, *state)
+            return compiled_for(funnel.move, *types)(events, moved, grid.column_of, grid.row_of)
+        if self._state is None:
+            stamps = np.zeros(2 * grid.width * grid.height, funnel.STAMP)
+            self._state = stamps, np.array([int(columns.t[0]), 1], np.int64)
+        move = compiled_for(funnel.move_and_merge, *types, "int", funnel.STAMP, "array")
+        return move(events, moved, grid.column_of, grid.row_of, grid.width, *self._state)
 
 
 def _spans_of_whole_instants(times: np.ndarray, count: int) -> list[slice]:

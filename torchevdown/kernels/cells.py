@@ -14,7 +14,7 @@ Block = tuple[np.ndarray, np.ndarray]
 class Outbox:
     """Events that wait to be released, keyed `cell << 1 | on`, in any order."""
 
-    def __init__(self, capacity: int = 256) -> None:
+    def __init__(self, capacity: int = 2048) -> None:
         self.keys = np.empty(capacity, np.int64)
         self.times = np.empty(capacity, np.int64)
         self.count = 0

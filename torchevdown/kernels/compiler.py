@@ -1,12 +1,13 @@
 """How this package compiles its loops."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numba
-import numpy as np
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 # The loops allocate nothing, so they run without reference counting, which is slow inside a loop.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
@@ -41,23 +42,16 @@ def rare(function: Callable[..., Any]) -> Any:
     return numba.njit(**_PIECE_OPTIONS)(function)
 
 
-@lru_cache(maxsize=1024)
-def for_columns(
-    loop: Any, column_types: tuple[np.dtype, ...], arguments: str
-) -> Callable[..., Any]:
-    """`loop` compiled once for event columns of these types, whatever their strides and flags.
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the cache. Any index is safe."""
 
-    Numba would compile again for a read-only array or a single event, in the middle of a live
-    stream. `arguments` has a letter for each: `r` columns to read, `w` columns to write, `a` a
-    contiguous int64 array, `i` an integer. The result does not check what it is given.
-    """
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], function_type)
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
+        return context.get_dummy_value()
 
-    def columns(readonly: bool) -> types.Type:
-        arrays = [
-            types.Array(numba.from_dtype(dtype), 1, "A", readonly=readonly, aligned=False)
-            for dtype in column_types
-        ]
-        return types.Tuple(arrays)
-
-    by_letter = {"r": columns(True), "w": columns(False), "a": types.int64[::1], "i": types.int64}
-    return loop.compile(tuple(by_letter[letter] for letter in arguments))
+    return types.none(array, types.int64), emit

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import uint64
 
 from torchevdown.kernels import curves
-from torchevdown.kernels.compiler import inline, rare
+from torchevdown.kernels.compiler import inline, prefetch, rare
 from torchevdown.kernels.curves import Cubic
 
 # A pixel that had moved a whole step would have fired.
@@ -24,6 +24,12 @@ ROWS = 9
 # A cubic that came a whole step in one gap leaves the reach within 21 more (Chebyshev's bound).
 _MOST_GAPS = 32.0
 _HALVINGS = 44
+
+
+@inline
+def place_of(key: int, shift: int, first_places: np.ndarray) -> int:
+    """The index of an event's pixel in the arrays of a run of cells."""
+    return first_places[uint64(key >> shift)] - first_places[0] + ((key & ((1 << shift) - 1)) >> 1)
 
 
 @inline
@@ -45,10 +51,11 @@ def continue_curves(
     is_cubic: bool,
 ) -> None:
     """Add each event to its pixel's history, and fill a column of `batch` for it."""
+    for key in keys:
+        prefetch(histories, place_of(key, shift, first_places))
     for slot in range(len(keys)):
         key, now = keys[slot], float(times[slot] - origin)
-        first_place = first_places[uint64(key >> shift)] - first_places[0]
-        history = histories[uint64(first_place + ((key & ((1 << shift) - 1)) >> 1))]
+        history = histories[uint64(place_of(key, shift, first_places))]
         if now > history.time:
             history.earlier_gap, history.earlier_step = history.gap, history.step
             history.time, history.gap, history.step = now, now - history.time, 0.0
@@ -86,7 +93,7 @@ def _continue_cubics(batch: np.ndarray, count: int) -> None:
         limit[slot] = early if abs(curves.value(cubic, early)) >= REACH else late
         stop[slot] = 0.0
     for slot in range(count):
-        limit[slot] = min(limit[slot], _MOST_GAPS * batch[GAP, slot])
+        limit[slot] = curves.lesser(limit[slot], _MOST_GAPS * batch[GAP, slot])
     # Bisection has no branches, so over a batch it is vectorised, and beats Newton's method.
     fraction = 1.0
     for _ in range(_HALVINGS):

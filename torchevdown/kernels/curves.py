@@ -31,6 +31,17 @@ def check_span(span: int, longest: int = LONGEST_SPAN) -> None:
 
 
 @inline
+def lesser(a: float, b: float) -> float:
+    """One instruction, where `min` takes several to deal with NaN."""
+    return a if a < b else b
+
+
+@inline
+def greater(a: float, b: float) -> float:
+    return a if a > b else b
+
+
+@inline
 def cubic_of(record: Any) -> Cubic:
     return record.c0, record.c1, record.c2, record.c3
 
@@ -95,7 +106,7 @@ def end_slope(gap: float, step: float, other_gap: float, other_step: float) -> f
     secant, other_secant = step / gap, other_step / other_gap
     slope = ((2 * gap + other_gap) * secant - gap * other_secant) / (gap + other_gap)
     # SciPy caps it only after a turn. Without one it is below twice the secant anyway.
-    return min(max(slope, min(3 * secant, 0.0)), max(3 * secant, 0.0))
+    return lesser(greater(slope, lesser(3 * secant, 0.0)), greater(3 * secant, 0.0))
 
 
 @inline
@@ -122,12 +133,12 @@ def side_reached(level: float, low: float, high: float) -> int:
 def may_leave(cubic: Cubic, length: float, low: float, high: float, is_cubic: bool) -> bool:
     """A quick test that is never wrongly false: a cubic stays among its Bezier points."""
     end = shifted(cubic, length, is_cubic)
-    least, most = min(cubic[0], end[0]), max(cubic[0], end[0])
+    least, most = lesser(cubic[0], end[0]), greater(cubic[0], end[0])
     if is_cubic:
         third = length * (1 / 3)
         early, late = cubic[0] + cubic[1] * third, end[0] - end[1] * third
-        least, most = min(least, min(early, late)), max(most, max(early, late))
-    return min(least - low, high - most) <= TOLERANCE
+        least, most = lesser(least, lesser(early, late)), greater(most, greater(early, late))
+    return lesser(least - low, high - most) <= TOLERANCE
 
 
 @inline
@@ -137,7 +148,7 @@ def turning_points(cubic: Cubic) -> tuple[float, float]:
     half_sum = -(c2 + math.copysign(np.sqrt(c2 * c2 - 3 * c3 * c1), c2))
     one, other = half_sum / (3 * c3), c1 / half_sum
     one, other = (one if one > 0 else math.inf), (other if other > 0 else math.inf)
-    return min(one, other), max(one, other)
+    return lesser(one, other), greater(one, other)
 
 
 @rare
@@ -151,7 +162,7 @@ def first_exit(
         return start, side
     first_turn, second_turn = turning_points(cubic) if is_cubic else (start, start)
     for limit in (first_turn, second_turn, end):
-        right = min(limit, end)
+        right = lesser(limit, end)
         if right <= left:
             continue
         right_level = value(cubic, right)

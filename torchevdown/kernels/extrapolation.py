@@ -13,7 +13,7 @@ from numpy import uint64
 
 from torchevdown.kernels import curves
 from torchevdown.kernels.cells import Block, Cells
-from torchevdown.kernels.compiler import inline, kernel_variant
+from torchevdown.kernels.compiler import inline, kernel_variant, prefetch
 from torchevdown.kernels.continuations import (
     GAP,
     HISTORY,
@@ -22,6 +22,7 @@ from torchevdown.kernels.continuations import (
     STOP,
     continuation,
     continue_curves,
+    place_of,
 )
 from torchevdown.kernels.curves import CUBIC_FIELDS, FLAT
 
@@ -37,6 +38,7 @@ _CELL = np.dtype(
     align=True,
 )
 _BATCH = 256
+_AHEAD, _PIXELS_IN_CACHE = 8, 2**15
 
 
 class ExtrapolatingCells(Cells):
@@ -101,7 +103,7 @@ def _set_stop(stops: np.ndarray, cell: Any, place: int, time: float) -> float:
     base, node = uint64(2 * cell.first_place), uint64(cell.places + place)
     stops[base + node] = time
     while node > uint64(1):
-        time = min(time, stops[base + (node ^ uint64(1))])
+        time = curves.lesser(time, stops[base + (node ^ uint64(1))])
         node >>= uint64(1)
         stops[base + node] = time
     return time
@@ -132,7 +134,7 @@ def _plan(cell: Any, pixels: np.ndarray, next_stop: float, is_cubic: bool) -> fl
         for place in range(cell.first_place, cell.first_place + cell.places):
             pixel = pixels[uint64(place)]
             total = curves.plus(total, curves.cubic_at(pixel, now, is_cubic))
-            shortest = min(shortest, pixel.gap)
+            shortest = curves.lesser(shortest, pixel.gap)
         curves.set_cubic(cell, now, total)
         cell.trusted_until = now + curves.trusted_for(shortest, is_cubic)
     cell.side = 0
@@ -140,7 +142,7 @@ def _plan(cell: Any, pixels: np.ndarray, next_stop: float, is_cubic: bool) -> fl
         delay, cell.side = curves.first_exit(
             curves.cubic_of(cell), 0.0, next_stop - now, low, high, is_cubic
         )
-        return min(now + delay, next_stop) if cell.side else next_stop
+        return curves.lesser(now + delay, next_stop) if cell.side else next_stop
     return next_stop
 
 
@@ -204,6 +206,20 @@ def _start_cell(cell: Any, number: int, layout: Any, pixels: np.ndarray, stops: 
         pixels[place].gap = stops[2 * place] = stops[2 * place + 1] = math.inf
 
 
+@inline
+def _prefetch_for(key: int, shift: int, first_places: np.ndarray, state: Any) -> None:
+    cells, due, pixels, stops = state
+    number, place = key >> shift, place_of(key, shift, first_places)
+    tree = 2 * (first_places[uint64(number)] - first_places[0])
+    prefetch(due, number)
+    for following in range(2):  # A record can straddle cache lines.
+        prefetch(cells, number + following)
+        prefetch(pixels, place + following)
+    prefetch(cells.view(np.uint8), number * cells.itemsize + 64)
+    for line in range(5):
+        prefetch(stops, tree + 8 * line)
+
+
 def _kernels_for(is_cubic: bool) -> tuple[Any, Any]:
     @kernel_variant("cubic" if is_cubic else "linear")
     def take(
@@ -225,7 +241,7 @@ def _kernels_for(is_cubic: bool) -> tuple[Any, Any]:
         _, first_places, _, shift, origin = layout
         cells, due, pixels, stops = state
         out = out_keys, out_times
-        is_resumed = start < 0
+        is_resumed, is_large = start < 0, len(pixels) > _PIXELS_IN_CACHE
         for index in range(-1 - start if is_resumed else start, len(keys)):
             slot = index & (_BATCH - 1)
             if slot == 0 and not is_resumed:
@@ -235,6 +251,8 @@ def _kernels_for(is_cubic: bool) -> tuple[Any, Any]:
                     batch, is_cubic,
                 )  # fmt: skip
             is_resumed = False
+            if is_large and index + _AHEAD < len(keys):
+                _prefetch_for(keys[uint64(index + _AHEAD)], shift, first_places, state)
             key, now = keys[uint64(index)], float(times[uint64(index)] - origin)
             number, place = key >> shift, (key & ((1 << shift) - 1)) >> 1
             cell = cells[uint64(number)]
@@ -251,9 +269,9 @@ def _kernels_for(is_cubic: bool) -> tuple[Any, Any]:
             cell.net += 2 * (key & 1) - 1
             cell.last_event = now
             trusted_until = now + curves.trusted_for(pixel.gap, is_cubic)
-            cell.trusted_until = min(cell.trusted_until, trusted_until)
+            cell.trusted_until = curves.lesser(cell.trusted_until, trusted_until)
             # Rounded down, so that late in a long recording no curve runs past its reach.
-            stop_time = max(now, (now + batch[STOP, slot]) * (1 - 2.0**-52))
+            stop_time = curves.greater(now, (now + batch[STOP, slot]) * (1 - 2.0**-52))
             next_stop = _set_stop(stops, cell, place, stop_time)
             due[uint64(number)] = _plan(cell, pixels, next_stop, is_cubic)
         return len(keys), count

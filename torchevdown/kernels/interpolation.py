@@ -158,7 +158,7 @@ def _sum_afresh(pixels: np.ndarray, used: int, now: float, is_cubic: bool) -> tu
     total, shortest = FLAT, math.inf
     for number in range(used):
         total = curves.plus(total, curves.cubic_at(pixels[number], now, is_cubic))
-        shortest = min(shortest, pixels[number].gap)
+        shortest = curves.lesser(shortest, pixels[number].gap)
     return total, now + curves.trusted_for(shortest, is_cubic)
 
 
@@ -214,7 +214,9 @@ def _sweep_cell(
             pixel.end = knot.following
             opened = _open_piece(pixel, now, knot.step, False, entries, knots, shift, is_cubic)
             total = curves.plus(total, curves.minus(opened, ended))
-            trusted_until = min(trusted_until, now + curves.trusted_for(pixel.gap, is_cubic))
+            trusted_until = curves.lesser(
+                trusted_until, now + curves.trusted_for(pixel.gap, is_cubic)
+            )
     return count
 
 

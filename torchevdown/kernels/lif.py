@@ -16,7 +16,7 @@ from numpy import float32, uint64
 
 from torchevdown.kernels import lanes
 from torchevdown.kernels.cells import Block, Cells
-from torchevdown.kernels.compiler import inline, kernel
+from torchevdown.kernels.compiler import inline, kernel_variant
 from torchevdown.kernels.lanes import WIDTH
 from torchevdown.kernels.lif_step import (
     TRACE_FLOOR,
@@ -51,6 +51,7 @@ class CompiledRule:
     def __init__(self, rule: Rule) -> None:
         self.constants = np.array(rule, np.float32)
         self.table = jump_table(rule)
+        self.has_one_decay = rule.exc_decay == rule.inh_decay
 
 
 class LIFCells(Cells):
@@ -66,6 +67,9 @@ class LIFCells(Cells):
         origin: int,
     ) -> None:
         super().__init__()
+        # In the paper's mutual network, one neuron's inhibition is the other's excitation.
+        is_tied = exc_kick == inh_kick and rule.has_one_decay
+        self._kernel = _run_tied if is_tied else _run_free
         count = len(gains)
         pool = np.zeros((count // WIDTH + 2) * _BLOCK, np.float32)
         # Vectors that straddle cache lines take twice as long.
@@ -91,7 +95,7 @@ class LIFCells(Cells):
     def _run(self, keys: np.ndarray, times: np.ndarray, horizon: int) -> None:
         out, done = self.outbox, 0
         while True:
-            done, out.count, room_needed = _run(
+            done, out.count, room_needed = self._kernel(
                 keys, times, done, horizon, *self._arguments, out.keys, out.times, out.count
             )
             if not room_needed:
@@ -105,32 +109,58 @@ def _place(slot: int) -> int:
 
 
 @inline
-def _step_neurons(rule: Rule, pool: np.ndarray, at: int) -> int:
-    """Step one row of neurons, and return a bit for each that fired."""
-    exc, inh = lanes.load(pool, at + _EXC), lanes.load(pool, at + _INH)
-    v, hold = lanes.load(pool, at + _V), lanes.load(pool, at + _HOLD)
+def _inh_row(on: int, is_tied: bool) -> int:
+    return _EXC + (1 - on) * WIDTH if is_tied else _INH + on * WIDTH
+
+
+@inline
+def _gain(rule: Rule, exc: Any, inh: Any) -> tuple[Any, Any]:
     conductance = rule.shunt * (exc + inh)
-    gain = step_gain(rule, conductance, lanes.where(conductance < 1e3, conductance, 1e3))
-    v = lanes.where(hold > 0.0, rule.reset, integrate(rule, v, exc, inh, conductance, gain))
+    capped = lanes.where(conductance < 1e3, conductance, 1e3)
+    return conductance, step_gain(rule, conductance, capped)
+
+
+@inline
+def _step_neurons(rule: Rule, pool: np.ndarray, at: int, exc: Any, inh: Any, gain: Any) -> int:
+    """Step one row of neurons, and return a bit for each that fired."""
+    v, hold = lanes.load(pool, at + _V), lanes.load(pool, at + _HOLD)
+    v = lanes.where(hold > 0.0, rule.reset, integrate(rule, v, exc, inh, gain[0], gain[1]))
     fired = v > rule.threshold
     lanes.store(pool, at + _V, lanes.where(fired, rule.reset, v))
     lanes.store(pool, at + _HOLD, lanes.where(fired, rule.hold, hold - 1.0))
     lanes.store(pool, at + _EXC, exc * rule.exc_decay + TRACE_FLOOR)
-    lanes.store(pool, at + _INH, inh * rule.inh_decay + TRACE_FLOOR)
     return fired
 
 
 @inline
-def _may_rest(rule: Rule, pool: np.ndarray, at: int, is_over: bool) -> int:
-    v, exc = lanes.load(pool, at + _V), lanes.load(pool, at + _EXC)
-    if is_over:
-        return cannot_fire(rule, v, exc)
-    is_free = lanes.load(pool, at + _HOLD) < 1.0
-    return is_free & can_sleep(rule, v, exc, lanes.load(pool, at + _INH))
+def _step_block(rule: Rule, pool: np.ndarray, at: int, is_tied: bool) -> int:
+    """Returns a bit for each OFF neuron that fired, and above them one for each ON neuron."""
+    off_exc, on_exc = lanes.load(pool, at + _EXC), lanes.load(pool, at + _EXC + WIDTH)
+    off_inh = lanes.load(pool, at + _inh_row(0, is_tied))
+    on_inh = lanes.load(pool, at + _inh_row(1, is_tied))
+    off_gain = on_gain = _gain(rule, off_exc, off_inh)
+    if not is_tied:
+        on_gain = _gain(rule, on_exc, on_inh)
+        lanes.store(pool, at + _INH, off_inh * rule.inh_decay + TRACE_FLOOR)
+        lanes.store(pool, at + _INH + WIDTH, on_inh * rule.inh_decay + TRACE_FLOOR)
+    fired = _step_neurons(rule, pool, at, off_exc, off_inh, off_gain)
+    return fired | _step_neurons(rule, pool, at + WIDTH, on_exc, on_inh, on_gain) << WIDTH
 
 
 @inline
-def _put_to_sleep(rule: Rule, state: Any, awake: int, step: int, is_over: bool) -> int:
+def _may_rest(rule: Rule, pool: np.ndarray, at: int, on: int, is_over: bool, is_tied: bool) -> int:
+    row = at + on * WIDTH
+    v, exc = lanes.load(pool, row + _V), lanes.load(pool, row + _EXC)
+    if is_over:
+        return cannot_fire(rule, v, exc)
+    is_free = lanes.load(pool, row + _HOLD) < 1.0
+    return is_free & can_sleep(rule, v, exc, lanes.load(pool, at + _inh_row(on, is_tied)))
+
+
+@inline
+def _put_to_sleep(
+    rule: Rule, state: Any, awake: int, step: int, is_over: bool, is_tied: bool
+) -> int:
     """Take the cells that have been idle since the last time out of the pool."""
     pool, place_of, cell_in, sleepers = state
     for block in range((awake - 1) >> 4, -1, -1):
@@ -138,7 +168,8 @@ def _put_to_sleep(rule: Rule, state: Any, awake: int, step: int, is_over: bool) 
         idle = lanes.load(pool, at + _IDLE)
         lanes.store(pool, at + _IDLE, idle + 1.0)
         leaving = (idle > 0.0) & ((1 << min(awake - block * WIDTH, WIDTH)) - 1)
-        leaving &= _may_rest(rule, pool, at, is_over) & _may_rest(rule, pool, at + WIDTH, is_over)
+        for on in range(2):
+            leaving &= _may_rest(rule, pool, at, on, is_over, is_tied)
         while leaving:
             lane = 63 - leading_zeros(leaving)
             leaving ^= 1 << lane
@@ -150,7 +181,7 @@ def _put_to_sleep(rule: Rule, state: Any, awake: int, step: int, is_over: bool) 
             for on in range(2):
                 sleeper.v[on] = pool[uint64(place + _V + on * WIDTH)]
                 sleeper.exc[on] = pool[uint64(place + _EXC + on * WIDTH)]
-                sleeper.inh[on] = pool[uint64(place + _INH + on * WIDTH)]
+                sleeper.inh[on] = pool[uint64(place + _inh_row(on, is_tied))]
             for row in range(0, _BLOCK, WIDTH):
                 pool[uint64(place + row)] = pool[uint64(last + row)]
                 pool[uint64(last + row)] = 0
@@ -192,81 +223,90 @@ def _wake(state: Any, cell: int, slot: int) -> None:
         pool[uint64(place + _INH + on * WIDTH)] = sleeper.inh[on]
 
 
-@kernel
-def _run(
-    keys: np.ndarray,
-    times: np.ndarray,
-    index: int,
-    horizon: int,
-    constants: np.ndarray,
-    table: np.ndarray,
-    gains: np.ndarray,
-    exc_kick: float,
-    inh_kick: float,
-    dt: int,
-    origin: int,
-    progress: np.ndarray,
-    pool: np.ndarray,
-    place_of: np.ndarray,
-    cell_in: np.ndarray,
-    sleepers: np.ndarray,
-    out_keys: np.ndarray,
-    out_times: np.ndarray,
-    count: int,
-) -> tuple[int, int, int]:
-    """Take the events from `index` on, and run every step that ends by `horizon`.
+def _run_for(is_tied: bool) -> Any:
+    @kernel_variant("tied" if is_tied else "free")
+    def run(
+        keys: np.ndarray,
+        times: np.ndarray,
+        index: int,
+        horizon: int,
+        constants: np.ndarray,
+        table: np.ndarray,
+        gains: np.ndarray,
+        exc_kick: float,
+        inh_kick: float,
+        dt: int,
+        origin: int,
+        progress: np.ndarray,
+        pool: np.ndarray,
+        place_of: np.ndarray,
+        cell_in: np.ndarray,
+        sleepers: np.ndarray,
+        out_keys: np.ndarray,
+        out_times: np.ndarray,
+        count: int,
+    ) -> tuple[int, int, int]:
+        """Take the events from `index` on, and run every step that ends by `horizon`.
 
-    `place_of` is one more than a cell's place in the pool, or 0 while it sleeps. Returns how far
-    it got, the output's length, and how much room the output needs to go on (0 when done).
-    """
-    rule = Rule(*to_fixed_tuple(constants, _RULE_LENGTH))
-    state = pool, place_of, cell_in, sleepers
-    step, awake = progress[0].step, progress[0].awake
-    room_needed = 0
-    while True:
-        if awake == 0:
-            if index == len(keys):
+        `place_of` is one more than a cell's place in the pool, or 0 while it sleeps. Returns how far
+        it got, the output's length, and how much room the output needs to go on (0 when done).
+        """
+        rule = Rule(*to_fixed_tuple(constants, _RULE_LENGTH))
+        state = pool, place_of, cell_in, sleepers
+        step, awake = progress[0].step, progress[0].awake
+        room_needed = 0
+        while True:
+            if awake == 0:
+                if index == len(keys):
+                    break
+                step = (times[uint64(index)] - origin) // dt
+            end = origin + (step + 1) * dt
+            while index < len(keys) and times[uint64(index)] < end:
+                cell, on = keys[uint64(index)] >> 1, keys[uint64(index)] & 1
+                index += 1
+                gain = gains[uint64(cell)]
+                exc, inh = gain * float32(exc_kick), gain * float32(inh_kick)
+                place = place_of[uint64(cell)] - 1
+                if place >= 0:
+                    pool[uint64(place + _EXC + on * WIDTH)] += exc
+                    if not is_tied:
+                        pool[uint64(place + _INH + (1 - on) * WIDTH)] += inh
+                    pool[uint64(place + _IDLE)] = 0
+                    continue
+                sleeper = sleepers[uint64(cell)]
+                gap, sleeper.since = step - sleeper.since, step
+                _catch_up(rule, table, sleeper, gap)
+                sleeper.exc[uint64(on)] += exc
+                sleeper.inh[uint64(1 - on)] += inh
+                is_quiet = gap >= _PATIENCE
+                for side in range(2):
+                    is_quiet &= can_sleep(
+                        rule, sleeper.v[side], sleeper.exc[side], sleeper.inh[side]
+                    )
+                if not is_quiet:
+                    _wake(state, cell, awake)
+                    awake += 1
+            if end > horizon:
                 break
-            step = (times[uint64(index)] - origin) // dt
-        end = origin + (step + 1) * dt
-        while index < len(keys) and times[uint64(index)] < end:
-            cell, on = keys[uint64(index)] >> 1, keys[uint64(index)] & 1
-            index += 1
-            gain = gains[uint64(cell)]
-            exc, inh = gain * float32(exc_kick), gain * float32(inh_kick)
-            place = place_of[uint64(cell)] - 1
-            if place >= 0:
-                pool[uint64(place + _EXC + on * WIDTH)] += exc
-                pool[uint64(place + _INH + (1 - on) * WIDTH)] += inh
-                pool[uint64(place + _IDLE)] = 0
-                continue
-            sleeper = sleepers[uint64(cell)]
-            gap, sleeper.since = step - sleeper.since, step
-            _catch_up(rule, table, sleeper, gap)
-            sleeper.exc[uint64(on)] += exc
-            sleeper.inh[uint64(1 - on)] += inh
-            is_quiet = gap >= _PATIENCE
-            for side in range(2):
-                is_quiet &= can_sleep(rule, sleeper.v[side], sleeper.exc[side], sleeper.inh[side])
-            if not is_quiet:
-                _wake(state, cell, awake)
-                awake += 1
-        if end > horizon:
-            break
-        if count + 2 * awake > len(out_keys):
-            room_needed = 2 * awake
-            break
-        for block in range((awake + WIDTH - 1) >> 4):
-            at = block * _BLOCK
-            fired = _step_neurons(rule, pool, at) | _step_neurons(rule, pool, at + WIDTH) << WIDTH
-            while fired:
-                bit = trailing_zeros(fired)
-                fired &= fired - 1
-                cell = cell_in[uint64(block * WIDTH + (bit & (WIDTH - 1)))]
-                out_keys[uint64(count)], out_times[uint64(count)] = 2 * cell + (bit >> 4), end
-                count += 1
-        step += 1
-        if step & (_PATIENCE - 1) == 0:
-            awake = _put_to_sleep(rule, state, awake, step, horizon == _NO_MORE_EVENTS)
-    progress[0].step, progress[0].awake = step, awake
-    return index, count, room_needed
+            if count + 2 * awake > len(out_keys):
+                room_needed = 2 * awake
+                break
+            for block in range((awake + WIDTH - 1) >> 4):
+                at = block * _BLOCK
+                fired = _step_block(rule, pool, at, is_tied)
+                while fired:
+                    bit = trailing_zeros(fired)
+                    fired &= fired - 1
+                    cell = cell_in[uint64(block * WIDTH + (bit & (WIDTH - 1)))]
+                    out_keys[uint64(count)], out_times[uint64(count)] = 2 * cell + (bit >> 4), end
+                    count += 1
+            step += 1
+            if step & (_PATIENCE - 1) == 0:
+                awake = _put_to_sleep(rule, state, awake, step, horizon == _NO_MORE_EVENTS, is_tied)
+        progress[0].step, progress[0].awake = step, awake
+        return index, count, room_needed
+
+    return run
+
+
+_run_tied, _run_free = _run_for(True), _run_for(False)

@@ -1,0 +1,5 @@
+_target_: torchevdown.EventCount
+factor: 4
+target_size: null  # [width, height], in place of factor
+threshold: 1.0
+keep: null  # a share of the events, such as 0.05, to calibrate to on training data

@@ -1,0 +1,7 @@
+_target_: torchevdown.LogLuminance
+factor: 4
+target_size: null  # [width, height], in place of factor
+interpolation: linear
+mode: constant
+threshold: 1.0
+keep: null  # a share of the events, such as 0.05, to calibrate to on training data

@@ -1,0 +1,5 @@
+# Full resolution.
+_target_: torchevdown.Funnel
+factor: 1
+target_size: null
+merge: false
