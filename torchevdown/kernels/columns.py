@@ -42,18 +42,22 @@ def _numba_type(argument: Layout | str) -> Any:
         return {"array": types.int64[::1], "int": types.int64}[argument]
     if isinstance(argument, tuple):
         return types.Tuple([_numba_type(dtype) for dtype in argument])
-    dtype = argument[["x", "y", "t", "p"]] if argument.names else argument
-    return types.Array(numba.from_dtype(dtype), 1, "C", aligned=False)
+    if argument.fields:  # Other fields can be of types that Numba lacks.
+        fields = {name: argument.fields[name][:2] for name in "xytp"}
+        formats, offsets = map(list, zip(*fields.values(), strict=True))
+        layout: Any = {"names": list(fields), "formats": formats, "offsets": offsets}
+        argument = np.dtype(layout | {"itemsize": argument.itemsize})
+    return types.Array(numba.from_dtype(argument), 1, "C", aligned=False)
 
 
 def length(columns: EventColumns) -> Any:
     """The number of events. Like the next two, it exists only in compiled code."""
 
 
-def _fields(columns: EventColumns, index: int) -> Any: ...
+def _fields(columns: EventColumns, index: Any) -> Any: ...
 
 
-def write(columns: EventColumns, index: int, x: int, y: int, t: int, p: int) -> None: ...
+def write(columns: EventColumns, index: int, x: Any, y: Any, t: int, p: int) -> None: ...
 
 
 _OVERLOAD: dict[str, Any] = {"strict": False, "jit_options": {"forceinline": True, "_nrt": False}}

@@ -32,7 +32,6 @@ def _funnel(
 ) -> tuple[int, int]:
     count = seen = 0
     previous, stamp = (clock[0], clock[1]) if merge else (read(columns, 0)[2], 0)
-    last_key, last_stamp, is_new = uint64(0), int(stamps[0]), True
     for index in range(length(columns)):
         x, y, t, p = read(columns, index)
         if is_outside(x, y, column_of, row_of) or t < previous:
@@ -43,19 +42,14 @@ def _funnel(
         column, row = column_of[x], row_of[y]
         if merge:
             if stamp == _STAMPS:
-                stamps[:], stamp, last_stamp = 0, 1, 0
+                stamps[:], stamp = 0, 1
             key = uint64((row * width + column) * 2 + (p > 0))
-            # Most repeats follow their twin at once. Those are overwritten, with no branch to miss,
-            # and the twin's stamp is stored a turn late, so that the load does not wait for it.
-            is_known = stamps[key] == stamp
-            is_new = (key != last_key) | (stamp != last_stamp)
-            stamps[last_key], last_key, last_stamp = last_stamp, key, stamp
-            if is_known:
+            if stamps[key] == stamp:
                 continue
+            stamps[key] = stamp
         write(out, count, column, row, t, p)
-        count += is_new
+        count += 1
     if merge:
-        stamps[last_key] = last_stamp
         clock[0], clock[1] = previous, stamp
     return count, seen
 

@@ -248,8 +248,8 @@ def _run_for(is_tied: bool) -> Any:
     ) -> tuple[int, int, int]:
         """Take the events from `index` on, and run every step that ends by `horizon`.
 
-        `place_of` is one more than a cell's place in the pool, or 0 while it sleeps. Returns how far
-        it got, the output's length, and how much room the output needs to go on (0 when done).
+        `place_of` is one more than a cell's place in the pool, or 0 while it sleeps. Returns how
+        far it got, the output's length, and how much room it needs to go on (0 when done).
         """
         rule = Rule(*to_fixed_tuple(constants, _RULE_LENGTH))
         state = pool, place_of, cell_in, sleepers
