@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from torchevdown.kernels.slayer_synapse import Wiring
+from torchevdown.kernels.slayer.synapse import Wiring
 from torchevdown.slayer.neuron import loihi_neuron
 from torchevdown.slayer.spikes import Shape, as_count
 

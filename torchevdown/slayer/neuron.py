@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from torchevdown.kernels.slayer_neuron import (
+from torchevdown.kernels.slayer.neuron import (
     DRIVE_LIMIT,
     RECORD_FLOOR,
     RECORD_SHIFT,

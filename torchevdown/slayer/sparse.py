@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from torchevdown.kernels.slayer_layer import run_layer, run_neurons_back
-from torchevdown.kernels.slayer_synapse import add_table_grad
+from torchevdown.kernels.slayer.layer import run_layer, run_neurons_back
+from torchevdown.kernels.slayer.synapse import add_table_grad
 from torchevdown.kernels.threads import run_in_threads
 from torchevdown.slayer.layers import Layer, full_precision
 from torchevdown.slayer.spikes import SpikeBatch

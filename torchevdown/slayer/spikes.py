@@ -13,7 +13,7 @@ from torchevdown.arguments import whole_number
 from torchevdown.checks import check_events
 from torchevdown.events import Events, Form
 from torchevdown.grid import as_sensor_size
-from torchevdown.kernels.slayer_binning import STEP_US, are_valid, bin_events
+from torchevdown.kernels.slayer.binning import STEP_US, are_valid, bin_events
 
 Shape = tuple[int, int, int]
 """The height, width and channels of a layer of neurons, which are numbered in that order."""

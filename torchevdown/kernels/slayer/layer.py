@@ -6,7 +6,7 @@ The spikes of step `t` are `indices[offsets[t] : offsets[t + 1]]`.
 import numpy as np
 
 from torchevdown.kernels.compiler import inline, kernel, rare
-from torchevdown.kernels.slayer_neuron import (
+from torchevdown.kernels.slayer.neuron import (
     DRIVE_LIMIT,
     RECORD_FLOOR,
     RECORD_SHIFT,
@@ -14,7 +14,7 @@ from torchevdown.kernels.slayer_neuron import (
     fire,
     step_back,
 )
-from torchevdown.kernels.slayer_synapse import Wiring, add_drive
+from torchevdown.kernels.slayer.synapse import Wiring, add_drive
 
 _WORD = 8  # spike flags tested at once
 
