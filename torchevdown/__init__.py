@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from torchevdown.downscalers.base import Downscaler as Downscaler
     from torchevdown.downscalers.event_count import EventCount as EventCount
     from torchevdown.downscalers.funnel import Funnel as Funnel
+    from torchevdown.downscalers.lif_learned import LearnedLIFPool as LearnedLIFPool
     from torchevdown.downscalers.lif_pool import LIFPool as LIFPool
     from torchevdown.downscalers.log_luminance import LogLuminance as LogLuminance
     from torchevdown.events import Events as Events
@@ -21,6 +22,7 @@ _MODULE_OF = {
     "Events": "events",
     "Funnel": "downscalers.funnel",
     "LIFPool": "downscalers.lif_pool",
+    "LearnedLIFPool": "downscalers.lif_learned",
     "LogLuminance": "downscalers.log_luminance",
     "Neuron": "neuron",
     "Stream": "streams",

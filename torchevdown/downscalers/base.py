@@ -1,5 +1,7 @@
 """What every downscaler shares: its geometry, its checks, and the call built on its stream."""
 
+import copy
+import warnings
 from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any, Self
@@ -8,6 +10,7 @@ import torch
 
 from torchevdown.arguments import whole_number
 from torchevdown.checks import checked_and_sorted, extent
+from torchevdown.downscalers.calibration import Calibration, Knob, find_calibration
 from torchevdown.events import AnyEvents, Form
 from torchevdown.grid import LONGEST_SIDE, Grid, Size, as_pair, as_sensor_size, make_grid
 from torchevdown.streams import Rejected, Stream
@@ -35,6 +38,9 @@ class Downscaler(torch.nn.Module):
         - Input: a structured array with fields `x`, `y`, `t` (microseconds) and `p`, or `Events`.
         - Output: events of the same kind and types, within `output_size`, sorted by time.
     """
+
+    # What the latest `calibrate` set and reached.
+    calibration: Calibration | None = None
 
     def __init__(
         self,
@@ -101,6 +107,39 @@ class Downscaler(torch.nn.Module):
         """A stream with a copy of the present settings, for live data or very large files."""
         return self._open(self.grid)
 
+    def calibrate(
+        self, samples: Any, keep: float | None = None, *, rate: float | None = None
+    ) -> Self:
+        """Set the method's threshold or weight to meet a budget, and return this module.
+
+        It lands within 2% on the samples, or else warns and takes the nearest value it found.
+        `calibration` then holds what it reached. A call that fails changes nothing.
+
+        Args:
+            samples: A recording, or an iterable of recordings or of `(events, label)` pairs.
+            keep: The wanted output events over input events, such as 0.05.
+            rate: In place of `keep`: the wanted mean of output events per second.
+        """
+        knob, trial = self._knob(), copy.deepcopy(self)
+        trial_knob = trial._knob()
+        if knob is None or trial_knob is None:
+            raise TypeError(
+                f"{type(self).__name__} has no threshold or weight to calibrate; choose a method "
+                "that has one, or chain this one with RandomSample"
+            )
+        trial._prefer_speed()
+        found = find_calibration(trial, trial_knob, samples, keep, rate)
+        if not found.is_on_target:
+            unit, target = ("keep", keep) if rate is None else ("rate", rate)
+            warnings.warn(
+                f"the event count steps over {unit}={target:g}; the nearest is "
+                f"{unit}={getattr(found, unit):.4g}, at {knob.name}={found.value:.6g}",
+                stacklevel=2,
+            )
+        setattr(knob.owner, knob.name, found.value)
+        self.calibration = found
+        return self
+
     def extra_repr(self) -> str:
         geometry = {"factor": self._factor} if self._factor else {"target_size": self._target}
         settings = {"sensor_size": self.sensor_size, **geometry, **self._settings()}
@@ -112,6 +151,13 @@ class Downscaler(torch.nn.Module):
     def _settings(self) -> dict[str, Any]:
         """The method's own constructor arguments, at their present values."""
         return {}
+
+    def _knob(self) -> Knob | None:
+        """The parameter that `calibrate` turns."""
+        return None
+
+    def _prefer_speed(self) -> None:
+        """Switch to the fastest way to the same events. Called on the copy that is calibrated."""
 
     def _grid_for(self, sensor_size: Size) -> Grid:
         return make_grid(sensor_size, self._factor, self._target)

@@ -5,6 +5,7 @@ import torch
 
 from torchevdown.arguments import number
 from torchevdown.downscalers.base import Downscaler, Factor
+from torchevdown.downscalers.calibration import Knob
 from torchevdown.grid import Grid
 from torchevdown.kernels.event_count import MOST_OUTPUTS_PER_EVENT, CountingCells
 from torchevdown.streams import CellStream, Stream
@@ -36,12 +37,18 @@ class EventCount(Downscaler):
     ) -> None:
         super().__init__(sensor_size, factor, target_size)
         self._add_tunable("threshold", number("threshold", threshold, 0, HIGHEST_THRESHOLD))
-        self._threshold_for(self.grid.smallest_area if self._sensor else 1)
+        self._threshold_for(self._smallest_area())
+
+    def _smallest_area(self) -> int:
+        return self.grid.smallest_area if self._sensor else 1
 
     def _threshold_for(self, smallest_area: int) -> float:
         """Checked on each use, because a loaded state or an assignment can change it."""
-        lowest = 1 / (MOST_OUTPUTS_PER_EVENT * smallest_area)
+        lowest = _lowest_threshold(smallest_area)
         return number("threshold", self.threshold.item(), lowest, HIGHEST_THRESHOLD)
+
+    def _knob(self) -> Knob:
+        return Knob(self, "threshold", HIGHEST_THRESHOLD, _lowest_threshold(self._smallest_area()))
 
     def _open(self, grid: Grid) -> Stream:
         threshold = self._threshold_for(grid.smallest_area)
@@ -51,3 +58,7 @@ class EventCount(Downscaler):
 
     def _settings(self) -> dict[str, Any]:
         return {"threshold": self.threshold.item()}
+
+
+def _lowest_threshold(smallest_area: int) -> float:
+    return 1 / (MOST_OUTPUTS_PER_EVENT * smallest_area)

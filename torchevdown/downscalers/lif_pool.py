@@ -10,6 +10,7 @@ import torch
 
 from torchevdown.arguments import number, one_of, whole_number
 from torchevdown.downscalers.base import Downscaler, Factor
+from torchevdown.downscalers.calibration import Knob
 from torchevdown.grid import Grid
 from torchevdown.kernels.cells import Cells
 from torchevdown.kernels.lif import CompiledRule, LIFCells
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 # For a cell of one pixel, in microsiemens or nanoamperes.
 DEFAULT_WEIGHTS = {"conductance": 0.12, "current": 7.0}
-HEAVIEST_WEIGHT = 1e4
+LIGHTEST_WEIGHT, HEAVIEST_WEIGHT = 1e-12, 1e4
 LONGEST_DT = 1_000_000
 
 
@@ -123,6 +124,12 @@ class LIFPool(Downscaler):
         """`cell_weights` as float32 gains and two numbers, without the cost of torch operations."""
         weight = self._checked_weight() * self._reference_area() / grid.largest_area
         return grid.area_gains, weight, weight * self.mutual
+
+    def _knob(self) -> Knob:
+        return Knob(self, "weight", LIGHTEST_WEIGHT, HEAVIEST_WEIGHT)
+
+    def _prefer_speed(self) -> None:
+        self.backend = "compiled"
 
     def _open(self, grid: Grid) -> Stream:
         if self.backend == "norse":
