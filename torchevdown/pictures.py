@@ -156,7 +156,7 @@ def _panels(
     size = as_sensor_size(sensor_size)
     start = whole_number("start (in microseconds)", start, 0, LATEST_TIME)
     stop = start + whole_number("duration (in microseconds)", duration, 1, LATEST_TIME)
-    excerpt, origin = events_between(_as_chunks(events), start - MARGIN, stop + MARGIN)
+    excerpt, origin = events_between(_as_chunks(events), start, stop, MARGIN)
 
     def panel(name: str, shown: np.ndarray, shown_size: Sequence[int] | None) -> _Panel:
         shown_size = shown_size or extent(Form.of(shown).columns(shown))
@@ -180,7 +180,7 @@ def _empty_figure(panels: Sequence[_Panel]) -> Figure:
     width, height = panels[0].size
     aspect = min(max(height / width, 0.2), 2.0)
     inches = columns * _PANEL_INCHES, rows * (_PANEL_INCHES * aspect + _TITLE_INCHES) + 0.25
-    figure = Picture(figsize=inches, dpi=120, layout="constrained")
+    figure = Picture(figsize=inches, dpi=120, layout="compressed")
     for index in range(len(panels)):
         figure.add_subplot(rows, columns, index + 1).set_box_aspect(aspect)
     return figure

@@ -1,6 +1,7 @@
 """Event files: read and write them whole, or in chunks. Nothing here imports torch."""
 
 from torchevdown.io.blocks import EVENT_DTYPE
+from torchevdown.io.conversion import Conversion, downscale_file
 from torchevdown.io.errors import EventFileError
 from torchevdown.io.formats import READABLE_SUFFIXES, WRITABLE_SUFFIXES
 from torchevdown.io.options import TIME_UNITS
@@ -12,10 +13,12 @@ __all__ = [
     "READABLE_SUFFIXES",
     "TIME_UNITS",
     "WRITABLE_SUFFIXES",
+    "Conversion",
     "EventFileError",
     "Reader",
     "Recording",
     "Writer",
+    "downscale_file",
     "read",
     "write",
 ]

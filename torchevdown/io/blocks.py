@@ -1,6 +1,6 @@
 """What a format hands to the reader, and what the writer hands to a format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -68,6 +68,12 @@ def _highest(name: str, values: np.ndarray, start: int, stop: int) -> int:
     if values.dtype.kind == "f" and (fractions := values[values != np.rint(values)]).size:
         raise EventFileError(f"{name} = {fractions[0]} is not a whole number")
     return int(highest)
+
+
+def join(chunks: Iterable[np.ndarray]) -> np.ndarray:
+    """Contiguous chunks of ``EVENT_DTYPE`` as one. NumPy copies bytes faster than records."""
+    parts = (chunk.view(np.uint8) for chunk in chunks)
+    return np.concatenate([np.empty(0, np.uint8), *parts]).view(EVENT_DTYPE)
 
 
 def fits(extent: Size, size: Size) -> bool:

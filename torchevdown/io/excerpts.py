@@ -4,31 +4,42 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from torchevdown.io.blocks import EVENT_DTYPE
+from torchevdown.io.blocks import EVENT_DTYPE, join
+from torchevdown.io.reader import Reader
 
 SAMPLE_EVENTS = 2_000_000
 
 
-def first_events(chunks: Iterable[np.ndarray], count: int = SAMPLE_EVENTS) -> np.ndarray:
-    parts = [np.empty(0, EVENT_DTYPE)]
-    for chunk in chunks:
+def first_events(reader: Reader, count: int = SAMPLE_EVENTS) -> np.ndarray:
+    parts = []
+    for chunk in reader:
         parts.append(chunk[:count])
         count -= len(chunk)
         if count <= 0:
             break
-    return np.concatenate(parts)
+    return join(parts)
 
 
-def events_between(chunks: Iterable[np.ndarray], start: int, stop: int) -> tuple[np.ndarray, int]:
-    """The events from `start` up to `stop` microseconds after the first, and the first's time."""
-    parts, origin = [], None
+def events_between(
+    chunks: Iterable[np.ndarray], start: int, stop: int, margin: int
+) -> tuple[np.ndarray, int]:
+    """The events within `margin` of a window, and the time of the recording's first event.
+
+    `start` and `stop` are in microseconds after that event.
+    """
+    parts, origin, span = [], None, 0
     for chunk in filter(len, chunks):
         times = chunk["t"].astype(np.int64, copy=False)
         origin = int(times[0]) if origin is None else origin
-        if int(times[-1]) - origin < start:
+        if (span := int(times[-1]) - origin) < start - margin:
             continue
-        first, last = np.searchsorted(times - origin, (start, stop))
+        first, last = np.searchsorted(times - origin, (start - margin, stop + margin))
         parts.append(chunk[first:last])
         if last < len(chunk):
             break
+    if span < start:
+        raise ValueError(
+            f"the start, {start / 1e6:g} s, is past the end of the recording, {span / 1e6:g} s "
+            "after its first event"
+        )
     return np.concatenate(parts or [np.empty(0, EVENT_DTYPE)]), origin or 0

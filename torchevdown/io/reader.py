@@ -8,13 +8,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from torchevdown.io.blocks import EVENT_DTYPE, Block, Size, describe_overreach, fits
+from torchevdown.io.blocks import Block, Size, describe_overreach, fits, join
 from torchevdown.io.errors import EventFileError, naming
 from torchevdown.io.formats import open_source
 from torchevdown.io.options import TableOptions, checked_size
 from torchevdown.io.ordering import Clock, Sorter
 
 SizeSource = Literal["header", "caller", "extent"]
+# A file of up to this many events is decoded once, even if its extent is asked for first.
+MOST_EVENTS_KEPT = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +74,14 @@ class Reader:
         self.format = self._source.format
         self.progress = 0.0
         self._max_disorder = max_disorder
+        self._decoded: list[Block] | None = None
 
     @property
     def sensor_size(self) -> tuple[int, int, int]:
         """``(width, height, 2)``. The extent costs a pass over the file, unless one was made."""
         with naming(self.path):
             if self._size is None:
-                for _ in self._checked_blocks():
-                    pass
+                self._measure_extent()
             if self._size is None:
                 raise EventFileError(
                     "holds neither events nor a sensor size", sensor_size=(640, 480)
@@ -89,13 +91,22 @@ class Reader:
     def __iter__(self) -> Iterator[np.ndarray]:
         clock, sorter = Clock(), Sorter(self._max_disorder)
         self.progress = 0.0
+        decoded, self._decoded = self._decoded, None
         with naming(self.path):
-            for block in self._checked_blocks():
+            for block in decoded or self._checked_blocks():
                 self.progress = block.progress
                 in_order = clock.unwrap(block.events["t"], block.in_order)
                 yield from sorter.push(block.events, in_order)
         self.progress = 1.0
         yield from sorter.flush()
+
+    def _measure_extent(self) -> None:
+        decoded, count = [], 0
+        for block in self._checked_blocks():
+            count += len(block.events)
+            if count <= MOST_EVENTS_KEPT:
+                decoded.append(block)
+        self._decoded = decoded if count <= MOST_EVENTS_KEPT else None
 
     def _checked_blocks(self) -> Iterator[Block]:
         width = height = 0
@@ -121,5 +132,5 @@ def read(
 ) -> Recording:
     """Read a whole file. The options are those of :class:`Reader`."""
     reader = Reader(path, sensor_size=sensor_size, **options)
-    events = np.concatenate([np.empty(0, EVENT_DTYPE), *reader])
+    events = join(reader)
     return Recording(events, reader.sensor_size, reader.format, reader.size_source)

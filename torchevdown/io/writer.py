@@ -1,14 +1,23 @@
 """Writing a file, in chunks or whole, so that it appears complete or not at all."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from torchevdown.io.blocks import BLOCK_EVENTS, Block, Sink, describe_overreach, fits, make_block
+from torchevdown.io.blocks import (
+    BLOCK_EVENTS,
+    Block,
+    Sink,
+    describe_overreach,
+    fits,
+    join,
+    make_block,
+)
+from torchevdown.io.destination import Destination
 from torchevdown.io.errors import EventFileError, naming
 from torchevdown.io.formats import sink_class
 from torchevdown.io.options import checked_size
@@ -25,6 +34,7 @@ class Writer:
         sensor_size: ``(width, height)`` or ``(width, height, 2)``, stored in the file.
         overwrite: Whether an existing file may be replaced.
         source: The file that the events come from. It is never replaced, under any name.
+        on_complete: Called with the finished ``.partial`` file, just before it takes its name.
     """
 
     def __init__(
@@ -34,14 +44,13 @@ class Writer:
         *,
         overwrite: bool = False,
         source: str | os.PathLike[str] | None = None,
+        on_complete: Callable[[Path], object] | None = None,
     ) -> None:
         self.path = Path(path)
-        self._overwrite, self._source = overwrite, source
         with naming(self.path):
             self._size = checked_size(sensor_size)
             self._sink_class = sink_class(self.path)
-            self._check_destination()
-        self._partial = self.path.with_name(f"{self.path.name}.{os.urandom(4).hex()}.partial")
+        self._destination = Destination(self.path, overwrite, source, on_complete)
         self._sink: Sink | None = None
         self._pending: list[np.ndarray] = []
         self._pending_events = 0
@@ -49,8 +58,8 @@ class Writer:
 
     def __enter__(self) -> Self:
         with self._discarding_on_error():
-            self._partial.touch(exist_ok=False)
-            self._sink = self._sink_class(self._partial, self._size)
+            self._destination.partial.touch(exist_ok=False)
+            self._sink = self._sink_class(self._destination.partial, self._size)
         return self
 
     def write(self, events: np.ndarray) -> None:
@@ -73,20 +82,7 @@ class Writer:
             sink.finish()
             sink.close()
             self._sink = None
-            with self._partial.open("rb+") as file:
-                os.fsync(file.fileno())
-            self._check_destination()
-            self._partial.replace(self.path)
-
-    def _check_destination(self) -> None:
-        if not self.path.exists():
-            return
-        if self._source is not None and self.path.samefile(self._source):
-            raise EventFileError("is the input, which is never replaced")
-        if not self.path.is_file():
-            raise EventFileError("exists, and is not a plain file")
-        if not self._overwrite:
-            raise EventFileError("exists already", overwrite=True)
+            self._destination.commit()
 
     def _open_sink(self) -> Sink:
         if self._sink is None:
@@ -105,7 +101,7 @@ class Writer:
 
     def _drain(self, sink: Sink) -> None:
         if self._pending:
-            sink.append(np.concatenate(self._pending))
+            sink.append(join(self._pending))
         self._pending, self._pending_events = [], 0
 
     @contextmanager
@@ -121,8 +117,7 @@ class Writer:
         with suppress(Exception):
             if sink is not None:
                 sink.close()
-        with suppress(OSError):
-            self._partial.unlink()
+        self._destination.discard()
 
 
 def _check_fields(events: np.ndarray) -> None:

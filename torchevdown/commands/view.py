@@ -1,0 +1,54 @@
+"""`torchevdown view FILE [OUT]`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from torchevdown.arguments import number, one_of
+from torchevdown.commands import options
+
+_LONGEST_SECONDS = 1e9
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("input", type=Path, metavar="FILE", help="an event file")
+    add("output", type=Path, metavar="OUT", nargs="?", help="a .png (default: here), or a .gif")
+    add("--start", type=float, default=0.0, metavar="SECONDS", help="after the first event")
+    add("--duration", type=float, metavar="SECONDS", help="default 0.05, or 1 for a .gif")
+    add("--frames", type=int, default=25, metavar="N", help="of a .gif (default 25)")
+    add("--force", action="store_true", help="replace OUT if it exists")
+    options.add_method_options(parser, several=True)
+    options.add_reader_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from torchevdown.io.destination import Destination
+
+    reader = options.open_reader(arguments.input, arguments)
+    output = arguments.output or Path(f"{reader.path.stem}.png")
+    suffix = one_of("the suffix of OUT", output.suffix.lower(), (".png", ".gif"))
+    destination = Destination(output, arguments.force, reader.path)
+    window: dict[str, Any] = {"start": _microseconds("--start", arguments.start, 0)}
+    if arguments.duration is not None:
+        window["duration"] = _microseconds("--duration", arguments.duration, 1e-6)
+
+    from torchevdown import pictures
+
+    size = options.announced_size(reader)
+    names = arguments.method or [str(arguments.checkpoint or arguments.default_method)]
+    downscalers = {
+        Path(name).name: options.make_downscaler(arguments, size, reader, name) for name in names
+    }
+    with destination as partial:
+        if suffix == ".gif":
+            frames = arguments.frames
+            pictures.animate(reader, size, downscalers, frames=frames, **window).save(partial)
+        else:
+            pictures.compare(reader, size, downscalers, **window).savefig(partial, format="png")
+    print(output)
+    return 0
+
+
+def _microseconds(flag: str, seconds: float, least: float) -> int:
+    return round(number(flag, seconds, least, _LONGEST_SECONDS) * 1e6)

@@ -1,0 +1,45 @@
+"""How much more memory this process may take."""
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def available_memory() -> float:
+    """In bytes: the least that the machine, a container and `ulimit -v` allow, where they say."""
+    room = math.inf
+    for measure in (_installed, _free, _address_space, _control_groups):
+        # Each of these is missing on some system, or says "max" where there is no limit.
+        with suppress(OSError, ValueError, AttributeError, LookupError):
+            room = min([room, *measure()])
+    return room
+
+
+def _number_after(label: str, path: str | Path) -> int:
+    return int(re.findall(rf"^{label}\s+(\w+)", Path(path).read_text(), re.MULTILINE)[0])
+
+
+def _installed() -> Iterator[int]:
+    yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def _free() -> Iterator[int]:
+    yield 1024 * _number_after("MemAvailable:", "/proc/meminfo")
+
+
+def _address_space() -> Iterator[int]:
+    limit = _number_after("Max address space", "/proc/self/limits")
+    yield limit - 1024 * _number_after("VmSize:", "/proc/self/status")
+
+
+def _control_groups() -> Iterator[int]:
+    own = Path(re.findall(r"^0::/(.*)", Path("/proc/self/cgroup").read_text(), re.MULTILINE)[0])
+    for group in (own, *own.parents):
+        with suppress(OSError, ValueError):
+            limit = int((_CGROUPS / group / "memory.max").read_text())
+            yield limit - _number_after("anon", _CGROUPS / group / "memory.stat")
