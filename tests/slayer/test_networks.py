@@ -5,27 +5,14 @@ import pytest
 import torch
 
 from tests.recordings import TONIC_DTYPE
+from tests.slayer.comparisons import (
+    assert_same_spikes_and_close_grads,
+    both_kinds,
+    counts_and_grads,
+    small,
+)
 from tests.slayer.samples import fit, random_batch, stripes
 from torchevdown.slayer import SpikeBatch, build_network, scale_to_data, sparse, spike_count_loss
-
-both_kinds = pytest.mark.parametrize("kind", ["nmnist", "gesture"])
-
-
-def small(kind, size=(11, 9), steps=50, **options):
-    return build_network(kind, sensor_size=size, classes=3, hidden=48, steps=steps, **options)
-
-
-def counts_and_grads(network, run, *leaves):
-    torch.manual_seed(1)
-    spikes = run()
-    loss = network.loss(spikes.sum(1), torch.arange(len(spikes), device=spikes.device) % 3)
-    return [spikes, *torch.autograd.grad(loss, [*network.parameters(), *leaves])]
-
-
-def assert_same_spikes_and_close_grads(actual, expected, tolerance):
-    assert expected[0].any() and torch.equal(actual[0].cpu(), expected[0])
-    for ours, theirs in zip(actual[1:], expected[1:], strict=True):
-        assert theirs.any() and (ours.cpu() - theirs).abs().max() < tolerance * theirs.abs().max()
 
 
 @both_kinds
@@ -42,15 +29,6 @@ def test_sparse_and_dense_paths_give_the_same_spikes_and_close_gradients(kind, s
     from_batch = counts_and_grads(network, lambda: network.output_spikes(batch))
     assert_same_spikes_and_close_grads(from_frames, dense, 1e-4)
     assert_same_spikes_and_close_grads(from_batch, dense[:-1], 1e-4)
-
-
-@both_kinds
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-def test_a_gpu_gives_the_spikes_of_the_cpu(kind):
-    network, batch = small(kind), random_batch((11, 9), 50)
-    expected = counts_and_grads(network, lambda: network.output_spikes(batch))
-    actual = counts_and_grads(network.cuda(), lambda: network.output_spikes(batch.to("cuda")))
-    assert_same_spikes_and_close_grads(actual, expected, 1e-2)
 
 
 @both_kinds

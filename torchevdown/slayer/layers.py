@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +12,8 @@ from torch.nn import functional
 
 from torchevdown.kernels.slayer.synapse import Wiring
 from torchevdown.slayer.neuron import loihi_neuron
-from torchevdown.slayer.spikes import Shape, as_count
+from torchevdown.slayer.precision import full_precision
+from torchevdown.slayer.spikes import Shape, SpikeBatch, as_count
 
 POOL_WEIGHT = 28.0  # the least even weight at which one spike gets through
 WEIGHT_STEP = 2
@@ -34,13 +34,6 @@ class _Quantize(torch.autograd.Function):
         return grad
 
 
-def full_precision(device: torch.device) -> AbstractContextManager[Any]:
-    """Turn autocast off: 16 bits cannot hold a drive exactly, and the kernels take float32."""
-    if torch.amp.is_autocast_available(device.type):
-        return torch.autocast(device.type, enabled=False)
-    return nullcontext()
-
-
 def even_cells(size: tuple[int, int], cells: tuple[int, int]) -> Tensor:
     """Each pixel's flat cell, `[height, width]`, where both sizes are (height, width)."""
     rows, columns = (torch.arange(n) * m // n for n, m in zip(size, cells, strict=True))
@@ -54,7 +47,7 @@ class Layer(nn.Module, ABC):
     `dropout` silences each input for a whole sample with that probability, in training.
 
     Shape:
-        - input: `[batch, steps, inputs]`, zeros and ones, flattened from `in_shape`
+        - input: a `SpikeBatch`, or `[batch, steps, inputs]` zeros and ones, from `in_shape`
         - output: `[batch, steps, neurons]`, flattened from `out_shape`
     """
 
@@ -89,16 +82,31 @@ class Layer(nn.Module, ABC):
         # Drawn on the CPU, so that a seed gives the same spikes on every device.
         return torch.rand(batch, self.inputs, device="cpu") >= self.dropout, 1 / (1 - self.dropout)
 
-    def forward(self, spikes: Tensor) -> Tensor:
+    def check_batch(self, spikes: SpikeBatch) -> None:
+        if math.prod(spikes.shape) != self.inputs:
+            raise ValueError(f"spikes of shape {spikes.shape} do not fit {self}")
+
+    def forward(self, spikes: SpikeBatch | Tensor) -> Tensor:
+        if isinstance(spikes, SpikeBatch):
+            self.check_batch(spikes)
+            return loihi_neuron(self._drive_from_batch(spikes))
         if spikes.ndim != 3 or spikes.shape[2] != self.inputs:
             raise ValueError(f"expected [batch, steps, {self.inputs}], not {list(spikes.shape)}")
+        return loihi_neuron(self._drive_from_dense(spikes))
+
+    def _drive_from_batch(self, spikes: SpikeBatch) -> Tensor:
+        return self._drive_from_dense(spikes.to_dense())
+
+    def _drive_from_dense(self, spikes: Tensor) -> Tensor:
         kept, gain = self.draw_dropout(len(spikes))
         if kept is not None:
-            spikes = spikes * kept[:, None].to(spikes.device)
+            if spikes.is_cuda:  # so that the host need not wait for the device
+                kept = kept.pin_memory()
+            spikes = spikes * kept.to(spikes.device, non_blocking=spikes.is_cuda)[:, None]
         with full_precision(spikes.device):
             drive = self.drive(spikes.float().flatten(0, 1), self.table())
         drive.detach().round_()  # a Winograd or FFT convolution leaves sums just off the integers
-        return loihi_neuron(drive.unflatten(0, spikes.shape[:2]) * gain)
+        return (drive if kept is None else drive * gain).unflatten(0, spikes.shape[:2])
 
     def extra_repr(self) -> str:
         return f"{self.in_shape} -> {self.out_shape}, dropout={self.dropout}"
@@ -201,13 +209,21 @@ class Pool(Layer):
 
     @cached_property
     def wiring(self) -> Wiring:
-        channels = self.in_shape[2]
-        return _wire(self.cells.cpu().numpy()[:, None] * channels + np.arange(channels), 0, 1, 1)
+        return _wire(self._targets().cpu().numpy(), 0, 1, 1)
 
     def drive(self, spikes: Tensor, table: Tensor) -> Tensor:
-        height, width, channels = self.out_shape
-        sums = spikes.new_zeros(len(spikes), height * width, channels)
-        return sums.index_add(1, self.cells, spikes.unflatten(1, (-1, channels))).flatten(1) * table
+        sums = spikes.new_zeros(len(spikes), self.neurons)
+        # Not index_add, which keeps its whole input for the backward pass.
+        return sums.scatter_add_(1, self._targets().expand_as(spikes), spikes) * table
+
+    def _drive_from_batch(self, spikes: SpikeBatch) -> Tensor:
+        return spikes.sum_into(self._targets(), self.neurons, self.table().squeeze())
+
+    def _targets(self) -> Tensor:
+        """The neuron that each input feeds."""
+        channels = self.in_shape[2]
+        first = self.cells[:, None] * channels
+        return (first + torch.arange(channels, device=first.device)).flatten()
 
     def input_grad(self, drive_grad: Tensor, table: Tensor) -> Tensor:
         by_cell = (drive_grad * table).unflatten(1, (-1, self.in_shape[2]))

@@ -25,7 +25,11 @@ def spike_count_loss(
             f"not {list(counts.shape)} and {list(labels.shape)}"
         )
     is_true = labels[:, None] == torch.arange(counts.shape[1], device=labels.device)
-    if not is_true.any(1).all():
-        raise ValueError(f"labels must be integers from 0 to {counts.shape[1] - 1}")
+    are_classes = is_true.any(1).all()
+    complaint = f"labels must be integers from 0 to {counts.shape[1] - 1}"
+    if labels.is_cuda:  # on the device, as in torch's own losses, so that the host does not wait
+        torch._assert_async(are_classes, complaint)
+    elif not are_classes:
+        raise ValueError(complaint)
     errors = counts - torch.where(is_true, true_count, false_count)
     return errors.square().sum(1).mean() * (LOSS_SCALE / 2)

@@ -69,7 +69,7 @@ class Network(nn.Module, ABC):
             spikes = spikes.movedim(2, -1).flatten(2)
         if device.type == "cpu":
             return run_sparse(self.layers, spikes)
-        return self.stack(spikes if isinstance(spikes, Tensor) else spikes.to_dense())
+        return self.stack(spikes)
 
     def loss(self, counts: Tensor, labels: Tensor) -> Tensor:
         true_rate, false_rate = self.target_rates

@@ -14,6 +14,7 @@ from torchevdown.kernels.slayer.neuron import (
     fire,
     step_back,
 )
+from torchevdown.slayer import fused
 
 
 def loihi_neuron(drive: Tensor) -> Tensor:
@@ -36,17 +37,22 @@ def loihi_neuron(drive: Tensor) -> Tensor:
         - drive: `[batch, steps, *]`
         - output: the same, of zeros and ones
     """
+    _check_shape(drive)
     return _LoihiNeuron.apply(drive)
 
 
 def loihi_voltage(drive: Tensor) -> Tensor:
     """The voltage `V` of `loihi_neuron`, as the chip reports it: int32, of the drive's shape."""
-    return _run_forward(drive.detach())[1]
+    _check_shape(drive)
+    return _integrate(drive.detach())[1]
 
 
-def _run_forward(drive: Tensor) -> tuple[Tensor, Tensor]:
+def _check_shape(drive: Tensor) -> None:
     if drive.ndim < 2 or drive.shape[1] == 0:
         raise ValueError(f"the drive must be [batch, steps, ...], not {list(drive.shape)}")
+
+
+def _integrate(drive: Tensor) -> tuple[Tensor, Tensor]:
     limit = float(DRIVE_LIMIT)
     amounts = drive.float().clamp(-limit, limit).int()
     spikes, reported = torch.zeros_like(drive), torch.zeros_like(amounts)
@@ -55,6 +61,12 @@ def _run_forward(drive: Tensor) -> tuple[Tensor, Tensor]:
         current, voltage = charge(current, voltage, amounts[:, t])
         spikes[:, t], voltage, reported[:, t] = fire(voltage)
     return spikes, reported
+
+
+def _run_forward(drive: Tensor) -> tuple[Tensor, Tensor]:
+    spikes, voltage = _integrate(drive)
+    spikes[:, -1] = 0  # rolls round to step 0
+    return spikes.roll(1, dims=1), (voltage >> RECORD_SHIFT).clamp_(min=RECORD_FLOOR).short()
 
 
 def _run_backward(spike_grad: Tensor, record: Tensor) -> Tensor:
@@ -71,12 +83,13 @@ def _run_backward(spike_grad: Tensor, record: Tensor) -> Tensor:
 class _LoihiNeuron(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, drive: Tensor) -> Tensor:
-        spikes, voltage = _run_forward(drive)
-        ctx.save_for_backward((voltage >> RECORD_SHIFT).clamp_(min=RECORD_FLOOR).short())
-        spikes[:, -1] = 0  # rolls round to step 0
-        return spikes.roll(1, dims=1)
+        ctx.is_fused = fused.runs_on(drive.device)
+        spikes, record = (fused.run_forward if ctx.is_fused else _run_forward)(drive)
+        ctx.save_for_backward(record)
+        return spikes
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, spike_grad: Tensor) -> Tensor:
-        return _run_backward(spike_grad, *ctx.saved_tensors)
+        run = fused.run_backward if ctx.is_fused else _run_backward
+        return run(spike_grad, *ctx.saved_tensors)

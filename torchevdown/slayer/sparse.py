@@ -4,7 +4,6 @@ Between layers there are only lists of spikes. The backward pass takes a few ste
 all the layers, so its dense gradients stay in the cache and never exist for the whole clip.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +17,8 @@ from torch.autograd.function import once_differentiable
 from torchevdown.kernels.slayer.layer import run_layer, run_neurons_back
 from torchevdown.kernels.slayer.synapse import add_table_grad
 from torchevdown.kernels.threads import run_in_threads
-from torchevdown.slayer.layers import Layer, full_precision
+from torchevdown.slayer.layers import Layer
+from torchevdown.slayer.precision import full_precision
 from torchevdown.slayer.spikes import SpikeBatch
 
 T = TypeVar("T")
@@ -66,8 +66,7 @@ class _Stage:
     gain: float
 
     def __post_init__(self) -> None:
-        if math.prod(self.spikes.shape) != self.layer.inputs:
-            raise ValueError(f"spikes of shape {self.spikes.shape} do not fit {self.layer}")
+        self.layer.check_batch(self.spikes)
         self.spikes.check()
         self.offsets = self.spikes.offsets.contiguous().numpy()
         self.indices = self.spikes.indices.contiguous().numpy()

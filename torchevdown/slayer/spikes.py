@@ -100,15 +100,26 @@ class SpikeBatch:
             indices=self.indices.to(device=device, non_blocking=non_blocking),
         )
 
+    def pin_memory(self) -> Self:
+        """A copy that can cross to a GPU in the background, for `DataLoader(pin_memory=True)`."""
+        return replace(self, offsets=self.offsets.pin_memory(), indices=self.indices.pin_memory())
+
     def to_dense(self) -> Tensor:
         """Zeros and ones, `[batch, steps, neurons]`, as a layer takes them."""
         dense = self._zeros(len(self) * self.steps)
-        dense[self._rows(), self.indices] = 1
+        dense[self._rows(), self.indices] = dense.new_ones(())  # a plain 1 is a copy from the host
         return dense.unflatten(0, (len(self), self.steps))
 
     def to_frames(self) -> Tensor:
         """Zeros and ones, `[batch, steps, channels, height, width]`, as a network takes them."""
         return self.to_dense().unflatten(2, self.shape).movedim(-1, 2)
+
+    def sum_into(self, targets: Tensor, size: int, weight: Tensor) -> Tensor:
+        """`[batch, steps, size]`, where each spike of neuron `n` adds `weight` at `targets[n]`."""
+        places = self._rows() * size + targets.index_select(0, self.indices)
+        sums = weight.new_zeros(len(self), self.steps, size)
+        sums.view(-1).index_add_(0, places, weight.expand(len(places)))
+        return sums
 
     def counts(self) -> Tensor:
         """Each neuron's number of spikes, `[batch, neurons]`."""

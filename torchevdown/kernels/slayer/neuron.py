@@ -1,7 +1,7 @@
 """One step of Loihi's neuron, forward and backward.
 
-These are plain functions without branches, so the same text serves scalars in a compiled loop and
-whole tensors on any device. `torchevdown.slayer.neuron` gives the equations.
+These are plain functions without branches, so the same text serves scalars in a compiled loop,
+blocks in a Triton kernel and whole tensors. `torchevdown.slayer.neuron` gives the equations.
 """
 
 from typing import Any
@@ -47,8 +47,9 @@ def _narrow_compiled(value: Any) -> Any:
 @register_jitable
 def _leak(value: Any, shift: int) -> Any:
     """`trunc(value * (1 - 2**-shift))`, with no intermediate wider than `value`."""
-    rounds_up = (value > 0) & ((value & ((1 << shift) - 1)) != 0)
-    return _narrow(value - (_narrow(value >> shift) + rounds_up))
+    lost = _narrow(value >> shift)
+    rounds_up = (value > 0) & (_narrow(lost << shift) != value)
+    return _narrow(value - (lost + rounds_up))
 
 
 @register_jitable
