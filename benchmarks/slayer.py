@@ -8,7 +8,6 @@ own current-based neuron. They are spared the rounding, the delays and the dropo
 import argparse
 import resource
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,6 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from benchmarks.timing import best_times, print_machine, print_table
 from tests.recordings import DATA, digits, gestures
 from torchevdown.slayer import Conv, Layer, Network, Pool, SpikeBatch, load_published
 from torchevdown.slayer.layers import POOL_WEIGHT
@@ -112,23 +112,26 @@ def workload(kind: str, batch: int, steps: int) -> tuple[Network, SpikeBatch, Te
     )
 
 
-def step_seconds(
-    model: nn.Module, spikes: Any, loss: Callable[[Tensor], Tensor], repeats: int
-) -> float:
-    """The fastest of `repeats` steps, after one that compiles and warms up."""
-    optimizer, seconds = torch.optim.Adam(model.parameters(), 0.01, fused=True), []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
+def training_step(model: nn.Module, loss: Callable[[Tensor], Tensor]) -> Callable[[Any], None]:
+    optimizer = torch.optim.Adam(model.parameters(), 0.01, fused=True)
+
+    def step(spikes: Any) -> None:
         optimizer.zero_grad()
         loss(model(spikes)).backward()
         optimizer.step()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds[1:])
+
+    return step
+
+
+def time_first_frames(spikes: SpikeBatch) -> Tensor:
+    return spikes.to_frames().transpose(0, 1).contiguous()
 
 
 def report_memory(steps: int) -> None:
     network, spikes, labels = workload("gesture", 4, steps)
-    step_seconds(network, spikes, partial(network.loss, labels=labels), 1)
+    step = training_step(network, partial(network.loss, labels=labels))
+    for _ in range(2):  # the second also holds the optimiser's state
+        step(spikes)
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
     print(f"gesture, batch 4, {steps} steps: the whole process peaks at {peak / 1e9:.2f} GB")
@@ -136,18 +139,21 @@ def report_memory(steps: int) -> None:
 
 def report_speed(kind: str, batch: int, steps: int, repeats: int) -> None:
     network, spikes, labels = workload(kind, batch, steps)
-    loss, frames = partial(network.loss, labels=labels), spikes.to_frames().transpose(0, 1)
-    frames = frames.contiguous()
-    ours = step_seconds(network, spikes, loss, repeats)
-    print(f"\n{kind}, batch {batch}, {steps} steps\n  {'torchevdown':14}{ours:8.3f} s")
+    loss, frames = partial(network.loss, labels=labels), time_first_frames(spikes)
+    jobs, missing = {"torchevdown": partial(training_step(network, loss), spikes)}, []
     for name, make_neurons in PEERS.items():
         try:
-            peer = PeerNetwork(network, make_neurons)
+            jobs[name] = partial(training_step(PeerNetwork(network, make_neurons), loss), frames)
         except ModuleNotFoundError as error:
-            print(f"  {name:14}not installed ({error})")
-            continue
-        theirs = step_seconds(peer, frames, loss, repeats)
-        print(f"  {name:14}{theirs:8.3f} s {theirs / ours:6.1f}x ours", flush=True)
+            missing.append((name, f"{error.name} is not installed", "-"))
+    best_times(jobs, 1)  # compiles and warms up
+    seconds = best_times(jobs, repeats)
+    rows = [(name, f"{s:.3f}", f"{s / seconds['torchevdown']:.1f}") for name, s in seconds.items()]
+    print_table(
+        f"A training step: {kind}, batch {batch}, {steps} steps",
+        ["library", "seconds", "times ours"],
+        rows + missing,
+    )
 
 
 def main() -> None:
@@ -161,6 +167,7 @@ def main() -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # or decaying floats would slow the others
     torch.manual_seed(0)
+    print_machine()
     report_memory(options.memory_steps)  # first, since a process's peak never falls
     report_speed("nmnist", 32, options.steps, options.repeats)
     report_speed("gesture", 4, options.steps, options.repeats)

@@ -1,5 +1,7 @@
 """Small networks, and ways to compare two paths through the same layers."""
 
+from contextlib import contextmanager
+
 import pytest
 import torch
 
@@ -31,6 +33,16 @@ every_uneven_shape = pytest.mark.parametrize(
 every_silent_shape = pytest.mark.parametrize(
     "shape", [(0, 5, 3), (2, 5, 0), (2, 1, 3), (2, 2, 3)], ids=str
 )
+
+
+@contextmanager
+def matmul_precision(setting):
+    original = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision(setting)
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(original)
 
 
 def random_drive(shape):
