@@ -5,11 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torchevdown.downscalers.base import Downscaler as Downscaler
+    from torchevdown.downscalers.calibration import Calibration as Calibration
+    from torchevdown.downscalers.chain import Chain as Chain
     from torchevdown.downscalers.event_count import EventCount as EventCount
     from torchevdown.downscalers.funnel import Funnel as Funnel
     from torchevdown.downscalers.lif_learned import LearnedLIFPool as LearnedLIFPool
     from torchevdown.downscalers.lif_pool import LIFPool as LIFPool
     from torchevdown.downscalers.log_luminance import LogLuminance as LogLuminance
+    from torchevdown.downscalers.rate_limit import RateLimit as RateLimit
+    from torchevdown.downscalers.samplers import CoarseTime as CoarseTime
+    from torchevdown.downscalers.samplers import DensitySample as DensitySample
+    from torchevdown.downscalers.samplers import EveryKth as EveryKth
+    from torchevdown.downscalers.samplers import RandomSample as RandomSample
     from torchevdown.events import Events as Events
     from torchevdown.frames import ToFrames as ToFrames
     from torchevdown.neuron import Neuron as Neuron
@@ -17,14 +24,21 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that reading a file or asking for help never waits for torch.
 _MODULE_OF = {
+    "Calibration": "downscalers.calibration",
+    "Chain": "downscalers.chain",
+    "CoarseTime": "downscalers.samplers",
+    "DensitySample": "downscalers.samplers",
     "Downscaler": "downscalers.base",
     "EventCount": "downscalers.event_count",
     "Events": "events",
+    "EveryKth": "downscalers.samplers",
     "Funnel": "downscalers.funnel",
     "LIFPool": "downscalers.lif_pool",
     "LearnedLIFPool": "downscalers.lif_learned",
     "LogLuminance": "downscalers.log_luminance",
     "Neuron": "neuron",
+    "RandomSample": "downscalers.samplers",
+    "RateLimit": "downscalers.rate_limit",
     "Stream": "streams",
     "ToFrames": "frames",
 }

@@ -13,6 +13,8 @@ LONGEST_SIDE = 2**15
 MOST_PIXELS = 2**26
 
 Size = tuple[int, int]
+# x, y, width and height, in pixels of the sensor.
+Fovea = tuple[int, int, int, int]
 
 
 def as_pair(name: str, value: Any) -> Size:
@@ -29,6 +31,22 @@ def as_sensor_size(value: Any) -> Size:
     if width * height > MOST_PIXELS:
         raise ValueError(f"a {width}x{height} sensor is past the limit of {MOST_PIXELS:,} pixels")
     return width, height
+
+
+def as_fovea(value: Any, sensor_size: Size | None) -> Fovea:
+    values = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else ()
+    if len(values) != 4:
+        raise ValueError(f"fovea must be (x, y, width, height), got {value!r}")
+    if sensor_size is None:
+        raise ValueError("a fovea is a place on the sensor; give sensor_size=(width, height)")
+    x, y = (whole_number("the fovea's x and y", start, 0, LONGEST_SIDE) for start in values[:2])
+    width, height = as_pair("the fovea", values[2:])
+    if x + width > sensor_size[0] or y + height > sensor_size[1]:
+        raise ValueError(
+            f"the fovea {x, y, width, height}, which is (x, y, width, height), reaches outside the "
+            f"{sensor_size[0]}x{sensor_size[1]} sensor"
+        )
+    return x, y, width, height
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +72,23 @@ class Grid:
     @cached_property
     def row_heights(self) -> np.ndarray:
         return np.bincount(self.row_of, minlength=self.height)
+
+    @cached_property
+    def column_edges(self) -> np.ndarray:
+        """Column `c` holds the pixels with `column_edges[c] <= x < column_edges[c + 1]`."""
+        return np.append(0, self.column_widths.cumsum())
+
+    @cached_property
+    def row_edges(self) -> np.ndarray:
+        """Row `r` holds the pixels with `row_edges[r] <= y < row_edges[r + 1]`."""
+        return np.append(0, self.row_heights.cumsum())
+
+    @cached_property
+    def centres(self) -> tuple[np.ndarray, np.ndarray]:
+        """The x of each column's middle pixel, and the y of each row's. Of two, the later."""
+        xs, ys = ((edges[:-1] + edges[1:]) // 2 for edges in (self.column_edges, self.row_edges))
+        width, height = self.sensor_size
+        return np.minimum(xs, width - 1), np.minimum(ys, height - 1)
 
     @cached_property
     def areas(self) -> np.ndarray:
@@ -114,12 +149,56 @@ class KeyTables:
 
 
 @lru_cache(maxsize=64)
-def make_grid(sensor_size: Size, factor: Size | None, target_size: Size | None) -> Grid:
-    """The grid for exactly one of `factor` and `target_size`."""
-    xs, ys = (np.arange(side, dtype=np.int64) for side in sensor_size)
+def make_grid(
+    sensor_size: Size, factor: Size | None, target_size: Size | None, fovea: Fovea | None = None
+) -> Grid:
+    """The grid for exactly one of `factor` and `target_size`.
+
+    Each column and row that crosses the fovea is a cell of its own.
+    """
+    sharp = [range(fovea[a], fovea[a] + fovea[a + 2]) if fovea else range(0) for a in (0, 1)]
     if factor is not None:
-        columns, rows = xs // factor[0], ys // factor[1]
+        columns, rows = map(_cells_by_factor, sensor_size, factor, sharp)
         return Grid(columns, rows, int(columns[-1]) + 1, int(rows[-1]) + 1)
     assert target_size is not None
-    width, height = target_size
-    return Grid(xs * width // len(xs), ys * height // len(ys), width, height)
+    columns, rows = map(_cells_by_count, sensor_size, target_size, sharp)
+    return Grid(columns, rows, *target_size)
+
+
+@lru_cache(maxsize=64)
+def composed(grids: tuple[Grid, ...]) -> Grid:
+    """The map that goes through each of these in turn."""
+    columns, rows = grids[0].column_of, grids[0].row_of
+    for grid in grids[1:]:
+        columns, rows = grid.column_of[columns], grid.row_of[rows]
+    return Grid(columns, rows, grids[-1].width, grids[-1].height)
+
+
+def _cells_by_factor(side: int, factor: int, sharp: range) -> np.ndarray:
+    starts_cell = np.arange(side) % factor == 0
+    if sharp:
+        starts_cell[sharp.start : sharp.stop + 1] = True
+    return starts_cell.cumsum(dtype=np.int64) - 1
+
+
+def _cells_by_count(side: int, count: int, sharp: range) -> np.ndarray:
+    """The two sides of the fovea share, by their lengths, the cells that it leaves."""
+    before, after, spare = sharp.start, side - sharp.stop, count - len(sharp)
+    if spare < (needed := bool(before) + bool(after)):
+        raise ValueError(
+            f"a side of {count} in target_size is too short for a fovea of {len(sharp)} pixels and "
+            f"what lies beside it; it needs at least {len(sharp) + needed}"
+        )
+    share = round(spare * before / max(before + after, 1))
+    share = min(max(share, bool(before)), spare - bool(after))
+    return np.concatenate(
+        [
+            _spread(before, share),
+            share + _spread(len(sharp), len(sharp)),
+            share + len(sharp) + _spread(after, spare - share),
+        ]
+    )
+
+
+def _spread(pixels: int, cells: int) -> np.ndarray:
+    return np.arange(pixels, dtype=np.int64) * cells // max(pixels, 1)

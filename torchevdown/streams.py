@@ -77,6 +77,27 @@ class Stream(ABC):
         self._horizon = int(columns.t[-1])
         return self._process(form, columns, threads, is_last)
 
+    def _follow(
+        self,
+        form: Form,
+        columns: Columns,
+        horizon: int,
+        polarities: int,
+        threads: int,
+        is_last: bool,
+    ) -> Any:
+        """Take events, or none, from a stream that has reached `horizon` and seen `polarities`."""
+        self._polarities |= polarities
+        self._horizon = max(self._horizon, horizon)
+        if len(columns.t) == 0:
+            return self._release(form, is_last)
+        self._horizon = max(self._horizon, int(columns.t[-1]))
+        return self._process(form, columns, threads, is_last)
+
+    def _output_horizon(self) -> int:
+        """No output before this time will come."""
+        return self._horizon
+
     @abstractmethod
     def _process(self, form: Form, columns: Columns, threads: int, is_last: bool) -> Any:
         """Work through non-empty events, and return the output that is final."""
@@ -180,6 +201,11 @@ class CellStream(Stream):
             self._cells.finish(self._horizon)
             return self._send(form, self._cells.outbox, None)
         return self._send(form, self._cells.outbox, self._cells.settle(self._horizon))
+
+    def _output_horizon(self) -> int:
+        if self._cells is None or self._cells.outbox.count == 0:
+            return self._horizon
+        return min(self._horizon, int(self._cells.outbox.times[0]))
 
     def _send(self, form: Form, outbox: Outbox, before: int | None) -> Any:
         if outbox.count == 0:

@@ -1,6 +1,7 @@
 _target_: torchevdown.LIFPool
 factor: 4
 target_size: null  # [width, height], in place of factor
+fovea: null  # [x, y, width, height] to keep at full resolution
 mutual: true
 weight: null  # 0.12 / area in microsiemens, or 7 / area in nanoamperes
 synapse: conductance  # or current

@@ -2,4 +2,5 @@
 _target_: torchevdown.Funnel
 factor: 1
 target_size: null
+fovea: null
 merge: false

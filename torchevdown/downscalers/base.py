@@ -9,10 +9,19 @@ from typing import Any, Self
 import torch
 
 from torchevdown.arguments import whole_number
-from torchevdown.checks import checked_and_sorted, extent
+from torchevdown.checks import check_events, checked_and_sorted, extent
 from torchevdown.downscalers.calibration import Calibration, Knob, find_calibration
 from torchevdown.events import AnyEvents, Form
-from torchevdown.grid import LONGEST_SIDE, Grid, Size, as_pair, as_sensor_size, make_grid
+from torchevdown.grid import (
+    LONGEST_SIDE,
+    Fovea,
+    Grid,
+    Size,
+    as_fovea,
+    as_pair,
+    as_sensor_size,
+    make_grid,
+)
 from torchevdown.streams import Rejected, Stream
 
 # Below this, starting a thread costs more than it saves.
@@ -33,6 +42,8 @@ class Downscaler(torch.nn.Module):
             own extent.
         factor: Pixel `x` goes to cell `x // factor`. An integer, or an `(x, y)` pair.
         target_size: In place of `factor`: pixel `x` goes to cell `x * target width // width`.
+        fovea: `(x, y, width, height)` on the sensor. The columns and rows that cross it keep their
+            full resolution. The output grows by them, unless `target_size` fixes it.
 
     Shape:
         - Input: a structured array with fields `x`, `y`, `t` (microseconds) and `p`, or `Events`.
@@ -47,6 +58,7 @@ class Downscaler(torch.nn.Module):
         sensor_size: Sequence[int] | None,
         factor: Factor | None = None,
         target_size: Sequence[int] | None = None,
+        fovea: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
         if (factor is None) == (target_size is None):
@@ -58,6 +70,9 @@ class Downscaler(torch.nn.Module):
         self._target = None if target_size is None else as_pair("target_size", target_size)
         if self._sensor and self._target and any(map(int.__gt__, self._target, self._sensor)):
             raise ValueError(f"target_size {self._target} is larger than the sensor {self._sensor}")
+        self._fovea = None if fovea is None else as_fovea(fovea, self._sensor)
+        if self._sensor and self._fovea:
+            self._grid_for(self._sensor)  # Refuses a target_size with no room for the fovea.
 
     @property
     def sensor_size(self) -> tuple[int, int, int] | None:
@@ -70,6 +85,10 @@ class Downscaler(torch.nn.Module):
     @property
     def target_size(self) -> Size | None:
         return self._target
+
+    @property
+    def fovea(self) -> Fovea | None:
+        return self._fovea
 
     @property
     def output_size(self) -> tuple[int, int, int] | None:
@@ -105,7 +124,27 @@ class Downscaler(torch.nn.Module):
 
     def stream(self) -> Stream:
         """A stream with a copy of the present settings, for live data or very large files."""
+        self._check_can_stream()
         return self._open(self.grid)
+
+    def to_sensor(self, events: AnyEvents) -> AnyEvents:
+        """A copy of output events, each moved to the sensor's pixel at the middle of its cell."""
+        grid, form = self.grid, Form.of(events)
+        columns = form.columns(events)
+        if len(columns.t) == 0:
+            return form.empty()
+        check_events(columns, (grid.width, grid.height))
+        arrays, out = form.allocate(len(columns.t))
+        out.t[:], out.p[:] = columns.t, columns.p
+        for name, centres in zip("xy", grid.centres, strict=True):
+            pixels = centres[getattr(columns, name)]
+            if (pixels.astype(form.dtype[name]) != pixels).any():
+                raise OverflowError(
+                    f"{name} reaches {pixels.max()} on the sensor, which does not fit its type, "
+                    f"{form.dtype[name]}; give {name} as int16"
+                )
+            getattr(out, name)[:] = pixels
+        return form.finish(arrays, len(columns.t))
 
     def calibrate(
         self, samples: Any, keep: float | None = None, *, rate: float | None = None
@@ -142,11 +181,15 @@ class Downscaler(torch.nn.Module):
 
     def extra_repr(self) -> str:
         geometry = {"factor": self._factor} if self._factor else {"target_size": self._target}
-        settings = {"sensor_size": self.sensor_size, **geometry, **self._settings()}
+        fovea = {"fovea": self._fovea} if self._fovea else {}
+        settings = {"sensor_size": self.sensor_size, **geometry, **fovea, **self._settings()}
         return ", ".join(f"{name}={value!r}" for name, value in settings.items())
 
     def _open(self, grid: Grid) -> Stream:
         raise NotImplementedError
+
+    def _check_can_stream(self) -> None:
+        """Raise if the method needs the whole recording."""
 
     def _settings(self) -> dict[str, Any]:
         """The method's own constructor arguments, at their present values."""
@@ -160,7 +203,7 @@ class Downscaler(torch.nn.Module):
         """Switch to the fastest way to the same events. Called on the copy that is calibrated."""
 
     def _grid_for(self, sensor_size: Size) -> Grid:
-        return make_grid(sensor_size, self._factor, self._target)
+        return make_grid(sensor_size, self._factor, self._target, self._fovea)
 
     def _threads_for(self, event_count: int) -> int:
         return max(1, min(event_count // EVENTS_PER_THREAD, torch.get_num_threads(), MOST_THREADS))

@@ -33,9 +33,10 @@ class EventCount(Downscaler):
         factor: Factor | None = None,
         *,
         target_size: Sequence[int] | None = None,
+        fovea: Sequence[int] | None = None,
         threshold: float = 1.0,
     ) -> None:
-        super().__init__(sensor_size, factor, target_size)
+        super().__init__(sensor_size, factor, target_size, fovea)
         self._add_tunable("threshold", number("threshold", threshold, 0, HIGHEST_THRESHOLD))
         self._threshold_for(self._smallest_area())
 

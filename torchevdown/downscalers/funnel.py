@@ -1,5 +1,5 @@
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -31,19 +31,22 @@ class Funnel(Downscaler):
         factor: Factor | None = None,
         *,
         target_size: Sequence[int] | None = None,
+        fovea: Sequence[int] | None = None,
         merge: bool = True,
     ) -> None:
-        super().__init__(sensor_size, factor, target_size)
+        super().__init__(sensor_size, factor, target_size, fovea)
         self.merge = one_of("merge", merge, (True, False))
 
     def _open(self, grid: Grid) -> Stream:
-        return _FunnelStream(grid, self.merge)
+        return FunnelStream(grid, self.merge)
 
     def _settings(self) -> dict[str, Any]:
         return {"merge": self.merge}
 
 
-class _FunnelStream(Stream):
+class FunnelStream(Stream):
+    """Moves events to their cells. A sampler's stream then drops some, in `_thin`."""
+
     def __init__(self, grid: Grid, merge: bool) -> None:
         super().__init__(grid)
         self._merge = merge
@@ -54,10 +57,10 @@ class _FunnelStream(Stream):
         if threads == 1:
             count, polarities = self._move(columns, out)
             self._note_polarities(form, polarities)
-            return form.finish(arrays, count)
+            return form.finish(arrays, self._thin(form, out, count))
         spans = _spans_of_whole_instants(columns.t, threads)
         parts = [(columns.select(span), out.select(span)) for span in spans]
-        jobs = [partial(_FunnelStream(self._grid, self._merge)._move, *p) for p in parts]
+        jobs = [partial(FunnelStream(self._grid, self._merge)._move, *p) for p in parts]
         total = 0
         for span, (count, polarities) in zip(spans, run_in_threads(jobs), strict=True):
             self._note_polarities(form, polarities)
@@ -66,7 +69,11 @@ class _FunnelStream(Stream):
                 rows, size = array.view(np.uint8), array.itemsize
                 rows[total * size :][: count * size] = rows[span.start * size :][: count * size]
             total += count
-        return form.finish(arrays, total)
+        return form.finish(arrays, self._thin(form, out, total))
+
+    def _thin(self, form: Form, moved: Columns, count: int) -> int:
+        """Put the events to keep first, and count them. Unmerged, all of `moved` is events."""
+        return count
 
     def _move(self, columns: Columns, out: Columns) -> tuple[int, int]:
         (events, layout), (moved, moved_layout) = columns.for_loops(), out.for_loops()
@@ -78,6 +85,13 @@ class _FunnelStream(Stream):
             self._state = stamps, np.array([int(columns.t[0]), 1], np.int64)
         move = compiled_for(funnel.move_and_merge, *types, "int", funnel.STAMP, "array")
         return move(events, moved, grid.column_of, grid.row_of, grid.width, *self._state)
+
+
+def run_on(loop: Callable[..., Any], columns: Columns, *arguments: Any) -> Any:
+    """Run a loop that changes contiguous events in place. It takes ints, floats and 1-D arrays."""
+    events, layout = columns.for_loops()
+    types = [getattr(argument, "dtype", type(argument).__name__) for argument in arguments]
+    return compiled_for(loop, layout, *types)(events, *arguments)
 
 
 def _spans_of_whole_instants(times: np.ndarray, count: int) -> list[slice]:

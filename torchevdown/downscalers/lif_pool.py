@@ -55,6 +55,7 @@ class LIFPool(Downscaler):
         factor: Factor | None = None,
         *,
         target_size: Sequence[int] | None = None,
+        fovea: Sequence[int] | None = None,
         mutual: bool = True,
         weight: float | None = None,
         synapse: Literal["conductance", "current"] = "conductance",
@@ -63,7 +64,7 @@ class LIFPool(Downscaler):
         backend: Literal["compiled", "norse"] = "compiled",
         learnable: bool = False,
     ) -> None:
-        super().__init__(sensor_size, factor, target_size)
+        super().__init__(sensor_size, factor, target_size, fovea)
         self.mutual = one_of("mutual", mutual, (True, False))
         self.synapse = one_of("synapse", synapse, tuple(DEFAULT_WEIGHTS))
         self.dt = whole_number("dt (in microseconds)", dt, 1, LONGEST_DT)

@@ -33,21 +33,23 @@ class LogLuminance(EventCount):
         factor: Factor | None = None,
         *,
         target_size: Sequence[int] | None = None,
+        fovea: Sequence[int] | None = None,
         interpolation: Literal["linear", "cubic"] = "linear",
         threshold: float = 1.0,
         mode: Literal["offline", "constant", "extrapolate"] = "offline",
     ) -> None:
-        super().__init__(sensor_size, factor, target_size=target_size, threshold=threshold)
+        super().__init__(
+            sensor_size, factor, target_size=target_size, fovea=fovea, threshold=threshold
+        )
         self.interpolation = one_of("interpolation", interpolation, ("linear", "cubic"))
         self.mode = one_of("mode", mode, ("offline", "constant", "extrapolate"))
 
-    def stream(self) -> Stream:
+    def _check_can_stream(self) -> None:
         if self.mode == "offline":
             raise ValueError(
                 'mode="offline" needs each pixel\'s next event, so it cannot stream; use '
                 'mode="extrapolate" or mode="constant"'
             )
-        return super().stream()
 
     def _open(self, grid: Grid) -> Stream:
         if self.mode == "constant":

@@ -26,10 +26,11 @@ ALL_KEYS = 2**62
 
 @lru_cache(maxsize=1024)
 def compiled_for(loop: FunctionType, *arguments: Layout | str) -> Callable[..., Any]:
-    """`loop` for events of these layouts, `"array"`s of int64, and `"int"`s. It checks no types.
+    """`loop` for events of these layouts, `"array"`s of int64, `"int"`s and `"float"`s.
 
-    With the layout known, each field is at a constant offset, which halves the cost of reading.
-    Left to itself, Numba would compile again for a read-only chunk in the middle of a live stream.
+    It checks no types. With the layout known, each field is at a constant offset, which halves the
+    cost of reading. Left to itself, Numba would compile again for a read-only chunk in the middle
+    of a live stream.
     """
     signature = tuple(map(_numba_type, arguments))
     copy = FunctionType(loop.__code__, loop.__globals__, loop.__name__)
@@ -39,7 +40,7 @@ def compiled_for(loop: FunctionType, *arguments: Layout | str) -> Callable[..., 
 
 def _numba_type(argument: Layout | str) -> Any:
     if isinstance(argument, str):
-        return {"array": types.int64[::1], "int": types.int64}[argument]
+        return {"array": types.int64[::1], "int": types.int64, "float": types.float64}[argument]
     if isinstance(argument, tuple):
         return types.Tuple([_numba_type(dtype) for dtype in argument])
     if argument.fields:  # Other fields can be of types that Numba lacks.
