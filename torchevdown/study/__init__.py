@@ -1,0 +1,1 @@
+"""The paper's comparison of the methods: `torchevdown study`. `measures` also works alone."""

@@ -1,0 +1,118 @@
+"""What the study measures on events. Times are in microseconds, and sizes `(width, height)`."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from torchevdown.arguments import whole_number
+from torchevdown.checks import check_events
+from torchevdown.events import LATEST_TIME, Events, Form
+from torchevdown.grid import Size, as_sensor_size
+
+if TYPE_CHECKING:
+    from torchevdown.downscalers.base import Downscaler
+
+Recording = np.ndarray | Events
+
+
+class Density(NamedTuple):
+    mean: float
+    deviation: float  # across pixels
+
+
+def events_per_sample(samples: Sequence[Recording]) -> float:
+    if len(samples) == 0:
+        raise ValueError("there are no samples to count")
+    return sum(len(_times(events)) for events in samples) / len(samples)
+
+
+def span(events: Recording) -> tuple[int, int]:
+    """The first event's time, and the time just after the last one's."""
+    times = _times(events)
+    return (int(times.min()), int(times.max()) + 1) if len(times) else (0, 0)
+
+
+def temporal_density(
+    events: Recording, size: Sequence[int], during: tuple[int, int] | None = None
+) -> Density:
+    """The share of pixel-by-millisecond bins that hold an event.
+
+    Give a downscaler's output the `span` of its input as `during`, so that silence counts.
+    """
+    size = as_sensor_size(size)
+    start, stop = during or span(events)
+    pixels, times, _ = _parts(events, size)
+    bins = max(1, math.ceil((stop - start) / 1000))
+    inside = (start <= times) & (times < start + bins * 1000)
+    active = np.unique(pixels[inside] * bins + (times[inside] - start) // 1000)
+    shares = np.bincount(active // bins, minlength=size[0] * size[1]) / bins
+    return Density(float(shares.mean()), float(shares.std()))
+
+
+def signed_count_correlation(
+    a: Recording, b: Recording, size: Sequence[int], window: int = 10_000
+) -> float:
+    """Pearson's correlation of ON minus OFF counts, for each cell and `window`.
+
+    The windows run from the earliest event of either recording to the latest. The result is 0
+    where one has no variation, such as when it is empty.
+    """
+    size = as_sensor_size(size)
+    window = whole_number("window (in microseconds)", window, 1, LATEST_TIME)
+    parts = _parts(a, size), _parts(b, size)
+    pixels, times, signs = (np.concatenate(columns) for columns in zip(*parts, strict=True))
+    if len(times) == 0:
+        return 0.0
+    windows, cells = (times - times.min()) // window, size[0] * size[1]
+    # Only the bins that hold an event are stored; the others add nothing to these sums.
+    bins, which = np.unique(windows * cells + pixels, return_inverse=True)
+    halves = slice(len(parts[0][0])), slice(len(parts[0][0]), None)
+    counts = np.stack([np.bincount(which[half], signs[half], len(bins)) for half in halves])
+    sums = counts.sum(1)
+    covariance = counts @ counts.T - np.outer(sums, sums) / (float(windows.max() + 1) * cells)
+    scale = covariance[0, 0] * covariance[1, 1]
+    return float(covariance[0, 1] / math.sqrt(scale)) if scale > 0 else 0.0
+
+
+def run_time(
+    downscaler: Callable[[Any], object],
+    samples: Sequence[Recording],
+    repeats: int = 3,
+    clock: Callable[[], float] = time.perf_counter,
+) -> float:
+    """Seconds of computing for each second of data: the best of `repeats` passes."""
+    seconds = sum(stop - start for start, stop in map(span, samples)) / 1e6
+    if seconds == 0:
+        raise ValueError("there are no events to time")
+    downscaler(samples[0])  # Compiles the loops.
+    passes = []
+    for _ in range(whole_number("repeats", repeats, 1, 10**6)):
+        start = clock()
+        for events in samples:
+            downscaler(events)
+        passes.append(clock() - start)
+    return min(passes) / seconds
+
+
+def synaptic_operations(downscaler: Downscaler, events: Recording) -> int | None:
+    """The synapses that `events` cross, or `None` for a method that has no neurons."""
+    mutual = getattr(downscaler, "mutual", None)
+    return None if mutual is None else len(_times(events)) * (2 if mutual else 1)
+
+
+def _times(events: Recording) -> np.ndarray:
+    return Form.of(events).columns(events).t
+
+
+def _parts(events: Recording, size: Size) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each event's pixel number, time and sign."""
+    columns = Form.of(events).columns(events)
+    if len(columns.t):
+        check_events(columns, size)
+    pixels = columns.y.astype(np.int64) * size[0] + columns.x.astype(np.int64)
+    return pixels, columns.t.astype(np.int64), np.where(columns.p > 0, 1, -1)
