@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="replace outputs that exist")
     add("--format", metavar="SUFFIX", help="of a folder's outputs (default: the input's, or npy)")
     options.add_method_options(parser)
+    options.add_rate_limit(parser)
     options.add_reader_options(parser)
 
 

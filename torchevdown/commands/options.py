@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import copy
+import hashlib
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -81,7 +83,7 @@ def add_method_options(
 ) -> None:
     """With `several`, `--method` takes a list, each to be given to `Method` by name."""
     group = parser.add_argument_group("the downscaler")
-    parser.set_defaults(default_method=default)
+    parser.set_defaults(default_method=default, max_rate=None)
     names = presets.method_names()
     group.add_argument(
         "--method", choices=names, metavar="NAME",
@@ -103,6 +105,12 @@ def add_method_options(
     )
 
 
+def add_rate_limit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-rate", type=float, metavar="EVENTS/S", help="a hard cap, held over every 10 ms"
+    )
+
+
 class Method:
     """The downscaler that the flags describe, before the sensor's size is known.
 
@@ -112,6 +120,7 @@ class Method:
     """
 
     def __init__(self, arguments: argparse.Namespace, name: str | None = None) -> None:
+        self._max_rate = arguments.max_rate
         self._trained: Downscaler | None = None
         self._tuned: dict[str, Any] | None = None
         self._settings: dict[str, Any] = {}
@@ -126,13 +135,29 @@ class Method:
 
     def calibrate(self, samples: Sequence[np.ndarray], sensor_size: Sequence[int]) -> None:
         """Tune to the goal. Every downscaler built afterwards has the value reached."""
-        down = self.build(sensor_size)
-        down.calibrate(samples, **self.goal)
+        down = self._unlimited(sensor_size)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            try:
+                reached = down.calibrate(samples, **self.goal).calibration
+            except TypeError as error:
+                raise ValueError(f"{self.name} cannot be tuned: {error}") from error
+        for warning in caught:
+            note(f"{self.name}: {warning.message}")
         self._tuned = down.state_dict()
-        count = sum(map(len, samples))
-        note(f"{self.name}: tuned on {count:,} events to {self._tuned_values()}")
+        if reached is not None:
+            note(
+                f"{self.name}: {reached.parameter}={reached.value:.6g} keeps {reached.keep:.2%} of a "
+                f"sample of {sum(map(len, samples)):,} events, at {reached.rate:,.0f} events/s"
+            )
 
     def build(self, sensor_size: Sequence[int] | None) -> Downscaler:
+        from torchevdown import RateLimit
+
+        down = self._unlimited(sensor_size)
+        return down if self._max_rate is None else RateLimit(down, rate=self._max_rate)
+
+    def _unlimited(self, sensor_size: Sequence[int] | None) -> Downscaler:
         if self._trained is not None:
             down = copy.deepcopy(self._trained)
             if sensor_size and down.sensor_size and down.sensor_size[:2] != tuple(sensor_size[:2]):
@@ -151,14 +176,9 @@ class Method:
 
     def identity(self) -> str:
         """Text that differs whenever the output could."""
-        return f"{self._trained or self._settings} {self._tuned_values(digits=17)}"
-
-    def _tuned_values(self, digits: int = 6) -> str:
         state = self._tuned or (self._trained.state_dict() if self._trained else {})
-        return ", ".join(
-            f"{name}={','.join(f'{number:.{digits}g}' for number in value.flatten().tolist())}"
-            for name, value in state.items()
-        )
+        values = hashlib.sha256(repr([value.tolist() for value in state.values()]).encode())
+        return f"{self._trained or self._settings} {self._max_rate} {values.hexdigest()[:16]}"
 
 
 def make_downscaler(

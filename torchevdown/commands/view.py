@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--frames", type=int, default=25, metavar="N", help="of a .gif (default 25)")
     add("--force", action="store_true", help="replace OUT if it exists")
     options.add_method_options(parser, several=True)
+    options.add_rate_limit(parser)
     options.add_reader_options(parser)
 
 

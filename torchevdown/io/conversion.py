@@ -94,14 +94,12 @@ def _outputs(down: Downscaler, chunks: Iterator[np.ndarray], reader: Reader) -> 
 
 
 def _while_memory_suffices(chunks: Iterator[np.ndarray], reader: Reader) -> Iterator[np.ndarray]:
-    available, count = available_memory(), 0
+    available = available_memory()
     for chunk in chunks:
-        count += len(chunk)
-        expected = count / (reader.progress or 1)
-        if (needed := expected * OFFLINE_BYTES_PER_EVENT) > available:
+        if (needed := reader.expected_events * OFFLINE_BYTES_PER_EVENT) > available:
             raise MemoryError(
                 f"{reader.path}: this method holds the whole recording, and needs about "
-                f"{needed / 1e6:,.0f} MB or more for it, but {available / 1e6:,.0f} MB are "
+                f"{needed / 1e6:,.0f} MB for it, but {available / 1e6:,.0f} MB are "
                 "available; choose a method that streams, such as luminance_linear_live"
             )
         yield chunk

@@ -49,6 +49,7 @@ class Reader:
         size_source: Whether ``sensor_size`` is from the ``"header"``, from the ``"caller"``,
             or the events' ``"extent"``.
         progress: The fraction of the file decoded so far.
+        expected_events: How many events the whole file holds, if it goes on as it has so far.
     """
 
     def __init__(
@@ -73,6 +74,7 @@ class Reader:
                 self._size, self.size_source = checked_size(self._source.size), "header"
         self.format = self._source.format
         self.progress = 0.0
+        self.expected_events = 0
         self._max_disorder = max_disorder
         self._decoded: list[Block] | None = None
 
@@ -90,11 +92,12 @@ class Reader:
 
     def __iter__(self) -> Iterator[np.ndarray]:
         clock, sorter = Clock(), Sorter(self._max_disorder)
-        self.progress = 0.0
+        self.progress, count = 0.0, 0
         decoded, self._decoded = self._decoded, None
         with naming(self.path):
             for block in decoded or self._checked_blocks():
-                self.progress = block.progress
+                self.progress, count = block.progress, count + len(block.events)
+                self.expected_events = round(count / (block.progress or 1))
                 in_order = clock.unwrap(block.events["t"], block.in_order)
                 yield from sorter.push(block.events, in_order)
         self.progress = 1.0

@@ -1,0 +1,172 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.cli.samples import EVENTS, SIZE, names_in
+from tests.io.samples import assert_reads
+from tests.recordings import DATA, needs_data
+from torchevdown import EventCount, LIFPool, presets
+from torchevdown.io import WRITABLE_SUFFIXES, conversion, read, write
+
+
+def preset(name, size):
+    return presets.build_downscaler(presets.method_settings(name), size)
+
+
+@pytest.mark.parametrize("method", presets.method_names())
+def test_every_method_writes_what_a_call_gives(cli, source, tmp_path, method):
+    down = preset(method, SIZE)
+    if keep := presets.method_settings(method).get("keep"):
+        down.calibrate(EVENTS, keep=keep)
+    cli.succeeds("downscale", source, tmp_path / "out.npy", "--method", method)
+    recording = assert_reads(tmp_path / "out.npy", down(EVENTS))
+    assert len(recording.events)
+    assert recording.sensor_size == down.output_size
+
+
+@needs_data
+@pytest.mark.parametrize("method", presets.method_names())
+def test_every_real_file_goes_through_every_method(cli, tmp_path, method):
+    untuned = ["--set", "keep=null"] if presets.method_settings(method).get("keep") else []
+    cli.succeeds(
+        "downscale", DATA / "formats", tmp_path, "--method", method, "--format", "npy", *untuned
+    )
+    for path in (DATA / "formats").iterdir():
+        recording = read(path)
+        wanted = preset(method, recording.sensor_size)(recording.events)
+        assert_reads(tmp_path / f"{path.stem}.npy", wanted)
+
+
+@pytest.mark.parametrize("suffix", sorted(WRITABLE_SUFFIXES))
+def test_the_output_states_the_new_size(cli, source, tmp_path, suffix):
+    output = tmp_path / f"out{suffix}"
+    cli.succeeds("downscale", source, output, "--target-size", "7x5")
+    recording = assert_reads(output, EventCount(SIZE, target_size=(7, 5))(EVENTS))
+    assert recording.sensor_size == (7, 5, 2)
+
+
+def test_settings_are_yaml_values_and_reach_into_the_neuron(cli, source, tmp_path):
+    settings = "weight=2e-2", "mutual=false", "neuron.tau_m_ms=10", "dt=1000"
+    flags = [f"--set={setting}" for setting in settings]
+    output = tmp_path / "out.npy"
+    cli.succeeds("downscale", source, output, "--method=lif_mutual", "--factor=4x2", *flags)
+    down = LIFPool(SIZE, (4, 2), weight=0.02, mutual=False, neuron={"tau_m_ms": 10}, dt=1000)
+    assert_reads(output, down(EVENTS))
+
+
+def test_it_ends_with_the_counts_and_the_speed(cli, source, tmp_path):
+    printed = cli.succeeds("downscale", source, tmp_path / "out.npy").out
+    assert f"150,000 events in, {len(EventCount(SIZE, 4)(EVENTS)):,} out" in printed
+    assert "x real time" in printed
+
+
+@pytest.mark.parametrize("flag", ["--keep=0.1", "--rate=15000"])
+def test_a_budget_is_met_and_the_value_reached_is_printed(cli, source, tmp_path, flag):
+    notes = cli.succeeds("downscale", source, tmp_path / "out.npy", "--method=lif_mutual", flag).err
+    assert len(read(tmp_path / "out.npy").events) == pytest.approx(15_000, rel=0.03)
+    weight = float(re.search(r"weight=(\S+)", notes)[1])
+    assert len(LIFPool(SIZE, 4, weight=weight)(EVENTS)) == pytest.approx(15_000, rel=0.03)
+
+
+@pytest.mark.parametrize("method", ["funnel", "luminance_linear"])
+def test_max_rate_caps_every_stretch_of_ten_milliseconds(cli, source, tmp_path, method):
+    cli.succeeds("downscale", source, tmp_path / "out.npy", "--method", method, "--max-rate=2000")
+    times = read(tmp_path / "out.npy").events["t"]
+    assert len(times) > 200
+    assert (times[20:] - times[:-20]).min() >= 10_000
+
+
+def test_a_size_taken_from_the_events_is_announced_and_can_be_overridden(cli, tmp_path):
+    np.save(tmp_path / "in.npy", EVENTS)
+    words = "downscale", tmp_path / "in.npy", tmp_path / "out.npy", "--force"
+    assert "took 40x24" in cli.succeeds(*words).err
+    assert cli.succeeds(*words, "--sensor-size=64x32").err == ""
+    assert read(tmp_path / "out.npy").sensor_size == (16, 8, 2)
+
+
+def test_a_recording_with_no_events_gives_a_file_with_none(cli, tmp_path):
+    write(tmp_path / "in.h5", EVENTS[:0], SIZE)
+    for method in ("event_count", "luminance_linear"):
+        cli.succeeds("downscale", tmp_path / "in.h5", tmp_path / f"{method}.h5", "--method", method)
+        assert assert_reads(tmp_path / f"{method}.h5", EVENTS[:0]).sensor_size == (10, 6, 2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--set treshold=1", "no setting 'treshold'; it has factor"),
+        ("--set _target_=os.system", "no setting '_target_'"),
+        ("--set threshold=high", "threshold must be a number"),
+        ("--method lif_mutual --set neuron.tau=1", "'tau'"),
+        ("--factor 0", "factor must be"),
+        ("--target-size 99x99", "larger than the sensor"),
+        ("--sensor-size 8x8", "--sensor-size 40x24"),
+        ("--method funnel --keep 0.1", "funnel cannot be tuned"),
+        ("--keep 0", "keep"),
+        ("--checkpoint last.ckpt --factor 2", "leave out"),
+        ("--format npy", "for folders"),
+    ],
+)
+def test_a_bad_flag_gets_one_line_and_no_output(cli, source, tmp_path, flags, cause):
+    cli.refuses(cause, "downscale", source, tmp_path / "out.npy", *flags.split())
+    assert names_in(tmp_path) == ["in.raw"]
+
+
+def test_a_file_is_replaced_only_with_force_and_the_input_never(cli, source, tmp_path):
+    output = tmp_path / "out.npy"
+    output.write_text("precious")
+    cli.refuses("--force", "downscale", source, output)
+    assert output.read_text() == "precious"
+    cli.succeeds("downscale", source, output, "--force")
+    assert len(read(output).events)
+    cli.refuses("never replaced", "downscale", source, source, "--force")
+    assert_reads(source, EVENTS)
+
+
+def test_bad_paths_are_named(cli, source, tmp_path):
+    cli.refuses("absent.raw", "downscale", tmp_path / "absent.raw", tmp_path / "out.npy")
+    cli.refuses("no folder", "downscale", source, tmp_path / "absent" / "out.npy")
+    cli.refuses("'.mp4'", "downscale", source, tmp_path / "out.mp4")
+
+
+def test_damage_late_in_the_input_leaves_no_output(cli, tmp_path):
+    events = EVENTS.copy()
+    events["t"][-1] = 0
+    np.save(tmp_path / "in.npy", events)
+    words = "downscale", tmp_path / "in.npy", tmp_path / "out.npy", "--sensor-size=40x24"
+    cli.refuses("--max-disorder", *words)
+    assert names_in(tmp_path) == ["in.npy"]
+
+
+def test_the_offline_method_says_what_memory_it_needs(cli, source, tmp_path, monkeypatch):
+    monkeypatch.setattr(conversion, "available_memory", lambda: 4e6)
+    words = "downscale", source, tmp_path / "out.npy"
+    cli.refuses("needs about 6 MB", *words, "--method=luminance_cubic")
+    cli.succeeds(*words, "--method=luminance_cubic_live")
+
+
+def test_help_and_info_import_nothing_slow(source):
+    script = f"""
+import contextlib, sys
+from torchevdown.cli import main
+for words in (["--help"], ["downscale", "--help"], ["view", "--help"], ["info", {str(source)!r}]):
+    with contextlib.suppress(SystemExit):
+        main(words)
+print(sorted({{"torch", "numba", "matplotlib", "hydra", "h5py"}} & set(sys.modules)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("\n[]\n")
+
+
+@pytest.mark.parametrize(("command", "package"), [("train", "training"), ("study", "study")])
+def test_hydra_gets_all_of_its_arguments(cli, monkeypatch, command, package):
+    class App:
+        def main(self):
+            self.words = sys.argv[1:]
+
+    app = App()
+    monkeypatch.setitem(sys.modules, f"torchevdown.{package}.app", app)
+    cli.succeeds(command, "--multirun", "seed=1,2", "--help")
+    assert app.words == ["--multirun", "seed=1,2", "--help"]
