@@ -4,12 +4,15 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
 from tests.cli.samples import EVENTS, SIZE, names_in
 from tests.io.samples import assert_reads
 from tests.recordings import DATA, needs_data
 from torchevdown import EventCount, LIFPool, presets
 from torchevdown.io import WRITABLE_SUFFIXES, conversion, read, write
+from torchevdown.slayer import build_network
+from torchevdown.training import Classifier
 
 
 def preset(name, size):
@@ -77,6 +80,18 @@ def test_max_rate_caps_every_stretch_of_ten_milliseconds(cli, source, tmp_path, 
     times = read(tmp_path / "out.npy").events["t"]
     assert len(times) > 200
     assert (times[20:] - times[:-20]).min() >= 10_000
+
+
+def test_a_checkpoint_gives_its_trained_downscaler_for_its_own_sensor(cli, source, tmp_path):
+    down = EventCount(SIZE, 4, threshold=0.37)
+    network = build_network("nmnist", sensor_size=down.output_size)
+    classifier = Classifier(down, network, ["a", "b"], presets.method_settings("event_count"))
+    stored = {"torchevdown": classifier.description(), "state_dict": classifier.state_dict()}
+    torch.save(stored, tmp_path / "model.ckpt")
+    words = "downscale", source, tmp_path / "out.npy", "--checkpoint", tmp_path / "model.ckpt"
+    cli.refuses("trained on a 40x24 sensor", *words, "--sensor-size=64x64")
+    cli.succeeds(*words)
+    assert_reads(tmp_path / "out.npy", down(EVENTS))
 
 
 def test_a_size_taken_from_the_events_is_announced_and_can_be_overridden(cli, tmp_path):

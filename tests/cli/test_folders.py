@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.cli.samples import EVENTS, SIZE, names_in
@@ -111,6 +112,14 @@ def test_one_calibration_serves_the_whole_tree(cli, tree, out):
     kept = sum(len(read(out / name).events) for name in PARTS)
     assert kept / sum(map(len, PARTS.values())) == pytest.approx(0.2, rel=0.03)
     assert "3 done earlier" in cli.succeeds(*words).out
+
+
+def test_files_with_no_size_say_which_was_taken_and_can_have_a_fovea(cli, out, tmp_path):
+    (tmp_path / "bare").mkdir()
+    np.save(tmp_path / "bare" / "a.npy", EVENTS)
+    notes = cli.succeeds("downscale", tmp_path / "bare", out, "--set=fovea=[8,8,8,8]").err
+    assert "took 40x24" in notes
+    assert_reads(out / "a.npy", EventCount(SIZE, 4, fovea=(8, 8, 8, 8))(EVENTS))
 
 
 def test_what_spoils_the_whole_run_gets_one_line(cli, tree, out):

@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from torchevdown.io import (
 from torchevdown.io.excerpts import SAMPLE_EVENTS, first_events
 
 DEFAULT_SUFFIX = ".npy"
-_FILES_TO_TUNE_ON = 64
+_FILES_TO_SAMPLE = 64
 
 
 class FolderRun:
@@ -80,7 +80,7 @@ class FolderRun:
     def _calibrate(self) -> None:
         """Once, on files from all over the tree, so that every output has the same setting."""
         sources = list(self._outputs)
-        sources = sources[:: -(-len(sources) // _FILES_TO_TUNE_ON)]
+        sources = sources[:: -(-len(sources) // _FILES_TO_SAMPLE)]
         samples, sizes, errors = [], [], []
         for source in sources:
             try:
@@ -96,17 +96,22 @@ class FolderRun:
     def _check_settings(self) -> None:
         """A bad setting is one error, and not one for each file. A bad file waits its turn."""
         errors: list[ValueError] = []
-        for source in list(self._outputs)[:_FILES_TO_TUNE_ON]:
+        for size in self._sizes_to_try():
+            try:
+                self._build(size)
+                return
+            except ValueError as error:
+                errors.append(error)
+        if errors:
+            raise errors[-1]
+
+    def _sizes_to_try(self) -> Iterator[tuple[int, int, int] | None]:
+        for source in list(self._outputs)[:_FILES_TO_SAMPLE]:
             with suppress(EventFileError):
                 reader = open_reader(source, self._arguments)
-                size = None if reader.size_source == "extent" else reader.sensor_size
-                try:
-                    self._build(size)
-                    return
-                except ValueError as error:
-                    errors.append(error)
-        if errors:
-            raise errors[0]
+                if reader.size_source == "extent":
+                    yield None  # Most settings need no size, which spares a pass over the file.
+                yield reader.sensor_size
 
     def _announce_extents(self) -> None:
         sizes = [size_text(size) for size in sorted(self._extents)]

@@ -91,7 +91,7 @@ def add_method_options(
         **({"nargs": "+", "action": "extend"} if several else {}),  # type: ignore[arg-type]
     )  # fmt: skip
     add = group.add_mutually_exclusive_group().add_argument
-    add("--factor", type=factor, metavar="N", help="pixels a side of a cell: 4 (default), or 4x2")
+    add("--factor", type=factor, metavar="N", help="pixels a side of a cell, such as 4 or 4x2")
     add("--target-size", type=size, metavar="WxH", help="the output's size, such as 128x128")
     group.add_argument(
         "--set", type=setting, action="append", default=[], metavar="NAME=VALUE", dest="settings",
@@ -147,8 +147,8 @@ class Method:
         self._tuned = down.state_dict()
         if reached is not None:
             note(
-                f"{self.name}: {reached.parameter}={reached.value:.6g} keeps {reached.keep:.2%} of a "
-                f"sample of {sum(map(len, samples)):,} events, at {reached.rate:,.0f} events/s"
+                f"{self.name}: {reached.parameter}={reached.value:.6g} keeps {reached.keep:.2%} "
+                f"of {sum(map(len, samples)):,} sample events, at {reached.rate:,.0f} events/s"
             )
 
     def build(self, sensor_size: Sequence[int] | None) -> Downscaler:
