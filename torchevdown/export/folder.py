@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from torchevdown.export import standalone
+from torchevdown.export.nir_graph import nir_file
 from torchevdown.export.sizing import size_for
 from torchevdown.export.standalone import Network, Recording, Sizing
 from torchevdown.export.translate import network_of, recording_of
@@ -27,20 +28,26 @@ def write_folder(
     *,
     burst: int | None = None,
     note: str = "",
+    with_nir: bool = False,
 ) -> Path:
     """Write `run.py` and its data to a new folder, which appears whole or not at all.
 
-    `burst` is as in `to_pynn`. `note` is free text for `network.json`.
+    `burst` is as in `to_pynn`. `note` is free text for `network.json`. `with_nir` adds
+    `to_nir`'s graph as `network.nir`.
     """
     folder, network = Path(folder), network_of(down)
     recording, _ = recording_of(events, down.grid)
     sizing = size_for(network, recording, burst)
+    files = {"run.py": Path(standalone.__file__).read_bytes()}
+    if with_nir:
+        files["network.nir"] = nir_file(down)
     check_destination(folder)
     partial = folder.with_name(f"{folder.name}.{os.urandom(4).hex()}.partial")
     partial.mkdir()
     try:
         save(partial, network, recording, sizing, note)
-        shutil.copyfile(standalone.__file__, partial / "run.py")
+        for name, contents in files.items():
+            (partial / name).write_bytes(contents)
         for path in partial.iterdir():
             with path.open("rb+") as file:
                 os.fsync(file.fileno())

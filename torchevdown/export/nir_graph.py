@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from io import BytesIO
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -80,6 +81,15 @@ def to_nir(down: LIFPool) -> nir.NIRGraph:
     edges = [edge for path in paths for edge in pairwise(path)]
     metadata = {"dt": dt, "refractory_steps_not_carried": neuron.hold_steps(down.dt)}
     return nir.NIRGraph(nodes, edges, metadata=metadata)
+
+
+def nir_file(down: LIFPool) -> bytes:
+    """Made in memory, because HDF5 does not recover from a full disk."""
+    import nir
+
+    buffer = BytesIO()
+    nir.write(buffer, to_nir(down))
+    return buffer.getvalue()
 
 
 def _pooling(grid: Grid) -> tuple[Any, Any, tuple[int, ...]]:

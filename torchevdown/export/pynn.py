@@ -92,10 +92,10 @@ def run_pynn(
 
 def _check_simulation(sim: Any, dt: int) -> None:
     dt_ms = dt / 1000
-    is_right = all(math.isclose(got, dt_ms) for got in (sim.get_time_step(), sim.get_min_delay()))
-    needed = f"timestep={dt_ms}, min_delay={dt_ms}"
+    is_right, needed = math.isclose(sim.get_time_step(), dt_ms), f"timestep={dt_ms}"
     if standalone.is_nest(sim):
+        is_right &= math.isclose(sim.get_min_delay(), dt_ms)
         is_right &= sim.simulator.state.spike_precision == "on_grid"
-        needed += ', max_delay=..., spike_precision="on_grid"'
+        needed += f', min_delay={dt_ms}, max_delay=..., spike_precision="on_grid"'
     if not is_right:
         raise ValueError(f"the simulation does not suit dt={dt}; it needs sim.setup({needed})")

@@ -129,7 +129,7 @@ def load_simulator(name: str) -> Any:
     try:
         with warnings.catch_warnings():
             # PyNN tries to compile NEST models that this network does not use.
-            warnings.filterwarnings("ignore", "(?s).*NEST extensions")
+            warnings.filterwarnings("ignore", module=r"pyNN\.nest\.simulator")
             return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ImportError(missing_extra(error.name, extra)) from error
