@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from torchevdown.baselines import TonicIntegrator as TonicIntegrator
     from torchevdown.downscalers.base import Downscaler as Downscaler
     from torchevdown.downscalers.calibration import Calibration as Calibration
     from torchevdown.downscalers.chain import Chain as Chain
@@ -41,6 +42,7 @@ _MODULE_OF = {
     "RateLimit": "downscalers.rate_limit",
     "Stream": "streams",
     "ToFrames": "frames",
+    "TonicIntegrator": "baselines",
 }
 __all__ = list(_MODULE_OF)
 

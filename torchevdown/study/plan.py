@@ -1,0 +1,98 @@
+"""The settings that a study's config asks for."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from torchevdown.arguments import number, one_of
+from torchevdown.downscalers.lif_pool import LIFPool
+from torchevdown.grid import Size
+from torchevdown.presets import build_downscaler, method_settings
+from torchevdown.training.data_module import is_learned
+
+REFERENCE = "full resolution"
+_ENTRY_KEYS = "method", "label", "set", "factors", "budgets", "default", "accuracy"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One method at one factor and budget. `config` is what `build_downscaler` takes."""
+
+    label: str
+    config: dict[str, Any]
+    is_trained: bool
+    in_weight_sweep: bool = False
+
+    @property
+    def factor(self) -> int | None:
+        return None if self.config.get("target_size") else self.config["factor"]
+
+    @property
+    def budget(self) -> float | None:
+        return self.config.get("keep")
+
+
+def plan(config: DictConfig, sensor_size: Size, has_labels: bool) -> list[Setting]:
+    """Full resolution comes first. A mistake in any entry is reported before any work."""
+    study: Any = OmegaConf.to_container(config, resolve=True)
+    settings = [Setting(REFERENCE, method_settings("none"), has_labels)]
+    bases = {REFERENCE: settings[0].config}
+    for entry in as_list("methods", study["methods"]):
+        entry = entry if isinstance(entry, dict) else {"method": entry}
+        for key in entry:
+            one_of("each key of a method's entry", key, _ENTRY_KEYS)
+        name = entry.get("method")
+        label, base = str(entry.get("label", name)), method_settings(name) | entry.get("set", {})
+        if bases.setdefault(label, base) != base:
+            raise ValueError(f"two different methods are called {label!r}; give each its own label")
+        whole = Setting(label, base, has_labels and entry.get("accuracy", True))
+        for setting in _variants(whole, entry, study, sensor_size):
+            build_downscaler(setting.config, sensor_size)
+            if setting not in settings and replace(setting, is_trained=True) not in settings:
+                untrained = replace(setting, is_trained=False)
+                settings = [*(each for each in settings if each != untrained), setting]
+    return settings
+
+
+def _variants(
+    whole: Setting, entry: dict[str, Any], study: dict[str, Any], sensor_size: Size
+) -> list[Setting]:
+    base, sweep = whole.config, study["weight_sweep"]
+
+    def variant(is_trained: bool, in_weight_sweep: bool = False, **changes: Any) -> Setting:
+        return Setting(whole.label, base | changes, is_trained, in_weight_sweep)
+
+    # A sampler, or an entry that sets its own size, has no factor to vary.
+    is_sized = base["factor"] == 1 or bool({"factor", "target_size"} & set(entry.get("set", ())))
+    factors = entry.get("factors", [base["factor"]] if is_sized else study["factors"])
+    budgets = as_list("budgets", entry.get("budgets", study["budgets"]))
+    if any(number("each budget", budget, 0) == 0 for budget in budgets):
+        raise ValueError("each budget must be above 0")
+    is_only_measured = not entry.get("accuracy", True) and "budgets" not in entry
+    targets = [{"keep": b} for b in budgets if "keep" in base and not is_only_measured]
+    has_default = entry.get("default", True)
+    variants = [
+        variant(whole.is_trained, factor=factor, **target)
+        for factor in as_list("factors", factors)
+        for target in [{}] * has_default + targets
+    ]
+    if is_sized or not has_default or base.get("keep") is not None:
+        return variants
+    variants += [
+        variant(False, factor=factor)
+        for factor in as_list("measured_factors", study["measured_factors"])
+    ]
+    if "set" not in entry:
+        pool = build_downscaler(base | {"factor": sweep["factor"]}, sensor_size)
+        if isinstance(pool, LIFPool) and not is_learned(pool):
+            for multiple in as_list("weight_sweep.multiples", sweep["multiples"]):
+                weight = pool.weight.item() * number("each multiple", multiple, 1e-6)
+                variants.append(variant(False, True, factor=sweep["factor"], weight=weight))
+    return variants
+
+
+def as_list(name: str, value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        raise ValueError(f"{name} must be a list, such as [{value}]")
+    return value
