@@ -6,11 +6,14 @@ import sys
 import nir
 import numpy as np
 import pytest
+import torch
 
 from tests.export.samples import SIZE, busy_events, learned_layer, needs_nest, needs_spynnaker
 from tests.synthetic import rows_of
-from torchevdown import LIFPool, cli, io
+from torchevdown import LIFPool, cli, io, presets
 from torchevdown.export import run_pynn, standalone, write_folder
+from torchevdown.slayer import build_network
+from torchevdown.training import Classifier
 
 WITHOUT_OUR_STACK = """
 import runpy, sys
@@ -96,6 +99,19 @@ def test_the_command_exports_the_layer_of_its_flags(recording, tmp_path):
     assert np.array_equal(network.excitatory, np.full((5, 7), 7 / 4))
     assert np.array_equal(played.t, busy_events()["t"])
     assert nir.read(tmp_path / "job" / "network.nir").nodes["neurons"].r.shape == (2, 5, 7)
+
+
+def test_the_command_exports_a_trained_layer(recording, tmp_path):
+    down = learned_layer()
+    head = build_network("nmnist", sensor_size=down.output_size)
+    classifier = Classifier(down, head, ["a", "b"], presets.method_settings("lif_learned"))
+    stored = {"torchevdown": classifier.description(), "state_dict": classifier.state_dict()}
+    torch.save(stored, tmp_path / "model.ckpt")
+    flags = ["--checkpoint", str(tmp_path / "model.ckpt")]
+    assert cli.main(["export", recording, str(tmp_path / "job"), *flags]) == 0
+    network, _, _ = standalone.load(tmp_path / "job")
+    assert network.inhibitory.tolist() == down.cell_weights()[1].tolist()
+    assert network.parameters["tau_m"] == down.neuron.tau_m_ms != 20
 
 
 @pytest.mark.parametrize(

@@ -61,8 +61,9 @@ def test_nest_agrees_on_an_uneven_crop_with_other_neurons_and_epoch_times():
         lambda: LIFPool(SIZE, (4, 3), mutual=False, neuron={"tau_refrac_ms": 0}, dt=300),
         lambda: LIFPool(SIZE, target_size=(5, 4), synapse="current", neuron=OTHER_NEURON, dt=1000),
         lambda: learned_layer(dt=100),
+        lambda: LIFPool(SIZE, 4, fovea=(5, 3, 3, 2), dt=1000),
     ],
-    ids=["default", "separate", "current", "learned"],
+    ids=["default", "separate", "current", "learned", "fovea"],
 )
 def test_nest_agrees_on_made_up_events(make):
     down, events = make(), busy_events()

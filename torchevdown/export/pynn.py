@@ -77,16 +77,21 @@ def to_pynn(
 
 
 def run_pynn(
-    down: LIFPool, events: AnyEvents, simulator: str = "nest", **options: Any
+    down: LIFPool,
+    events: AnyEvents,
+    simulator: str = "nest",
+    *,
+    burst: int | None = None,
+    **options: Any,
 ) -> AnyEvents:
     """What `down(events)` gives, computed by `"nest"` or on the configured `"spinnaker"` board.
 
-    Starts a new simulation, discarding any present one. `options` go to `sim.setup`.
+    Starts a new simulation, discarding any present one. `burst` and `options` are as in `to_pynn`.
     """
     one_of("simulator", simulator, standalone.SIMULATORS)
     network = network_of(down)
     recording, speller = recording_of(events, down.grid)
-    sim, sizing = standalone.load_simulator(simulator), size_for(network, recording)
+    sim, sizing = standalone.load_simulator(simulator), size_for(network, recording, burst)
     return speller(*standalone.simulate(sim, network, recording, sizing, **options))
 
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import torchevdown
+from torchevdown.cell_stream import spell_out
 from torchevdown.checks import checked_and_sorted
 from torchevdown.events import TONIC_DTYPE, Form
 from torchevdown.export.standalone import Network, Recording
 from torchevdown.grid import Grid
-from torchevdown.streams import spell_out
 
 if TYPE_CHECKING:
     from torchevdown import LIFPool
