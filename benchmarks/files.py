@@ -1,4 +1,4 @@
-"""Files and live streams, at factor 4: `python -m benchmarks.files [PART ...]`.
+"""Files and live streams: `python -m benchmarks.files [PART ...]`.
 
 The parts are `speed`, `live`, `start` and `memory`. The last writes about 1 GB and deletes it.
 """
@@ -64,8 +64,10 @@ def sample_files(events: np.ndarray, folder: Path) -> dict[str, Path]:
 
 
 def speed(events: np.ndarray, folder: Path) -> None:
-    methods = {"`EventCount`": EventCount(HD_SIZE, 4)}
-    methods["`LIFPool(dt=1000)`"] = LIFPool(HD_SIZE, 4, dt=1000)
+    methods = {
+        "`EventCount`": EventCount(HD_SIZE, 4),
+        "`LIFPool(dt=1000)`": LIFPool(HD_SIZE, 4, dt=1000),
+    }
     rows = []
     for label, path in sample_files(events, folder).items():
         convert = partial(downscale_file, path, path.with_stem("small"), overwrite=True)
@@ -104,7 +106,7 @@ def start(events: np.ndarray, folder: Path) -> None:
     small, large = folder / "start-small.aedat4", folder / "start-large.raw"
     write(small, events[:500_000], HD_SIZE)
     write(large, events, HD_SIZE)
-    commands = {
+    commands: dict[str, list[str | Path]] = {
         "`--help`": ["--help"],
         "`info`, 500,000 events": ["info", small],
         "`info`, a large file's header": ["info", large],
@@ -128,7 +130,7 @@ def memory(events: np.ndarray, folder: Path, suffix: str) -> None:
             later["t"] += events["t"][-1] + 1
 
     def peak(source: Path, *flags: str) -> float:
-        command = sys.executable, "-c", PEAK_MEMORY, "downscale", source, output, *flags
+        command = sys.executable, "-c", PEAK_MEMORY, "downscale", str(source), str(output), *flags
         kibibytes = int(subprocess.check_output(command, stderr=subprocess.DEVNULL).split()[-1])
         output.unlink()
         return kibibytes * 1024 / 1e6

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import eventcv
 import numpy as np
@@ -20,7 +21,7 @@ SIZE, FACTOR = (160, 120), 4
 START, DURATION = 80_000, 30_000
 CELL = (2, 2)
 MILLISECONDS = np.linspace(0, 60, 1201)
-GUIDE = {"color": "0.8", "linewidth": 0.8, "zorder": 0}
+GUIDE: dict[str, Any] = {"color": "0.8", "linewidth": 0.8, "zorder": 0}
 
 
 def scene() -> np.ndarray:
@@ -58,7 +59,7 @@ def cell_events() -> np.ndarray:
 
 def ticks(axes: Axes, events: np.ndarray, label: str, rows: int) -> None:
     row = events["x"] + 2 * events["y"]
-    colours = np.where(events["p"], ON_COLOUR, OFF_COLOUR)
+    colours = np.where(events["p"], ON_COLOUR, OFF_COLOUR).tolist()
     axes.vlines(events["t"] / 1000, row - 0.4, row + 0.4, colours)
     axes.set(ylabel=label, yticks=[], ylim=(-0.7, rows - 0.3))
 
@@ -117,7 +118,8 @@ def rule_picture(
     method: type[Downscaler], draw_state: Callable[..., None] | None, events: np.ndarray
 ) -> Figure:
     figure = Figure(figsize=(9.6, 2.7), dpi=100, layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=(2, 3))
+    halves = figure.add_gridspec(1, 2, width_ratios=(2, 3))
+    left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     heights = (2, 4, 1.2) if draw_state else (4, 1)
     rows = left.subplots(len(heights), sharex=True, height_ratios=heights)
     cell, inputs = method(CELL, 2), cell_events()
@@ -128,7 +130,8 @@ def rule_picture(
     rows[0].set_title("one cell of 2x2 pixels", fontsize=10)
     rows[-1].set(xlabel="ms", xlim=(-1, MILLISECONDS[-1]))
     down = method(SIZE, FACTOR)
-    panels = ("original", events, SIZE), (method.__name__, down(events), down.output_size)
+    cells = down.grid.width, down.grid.height
+    panels = ("original", events, SIZE), (method.__name__, down(events), cells)
     for axes, (title, shown, size) in zip(right.subplots(1, 2), panels, strict=True):
         draw_events(axes, shown[(shown["t"] - START) // DURATION == 0], size, title)
         axes.set_box_aspect(SIZE[1] / SIZE[0])
