@@ -15,7 +15,17 @@ from benchmarks import inputs
 from benchmarks.inputs import GESTURE_SIZE, HD_SIZE
 from benchmarks.timing import best_times, print_machine, print_table
 from tests import recordings
-from torchevdown import EventCount, Funnel, LIFPool, LogLuminance
+from torchevdown import (
+    CoarseTime,
+    DensitySample,
+    EventCount,
+    EveryKth,
+    Funnel,
+    LIFPool,
+    LogLuminance,
+    RandomSample,
+    RateLimit,
+)
 
 YARDSTICK, INTEGRATOR = "tonic `Downsample`", "tonic `EventDownsampling`, integrator"
 LIVE = partial(LogLuminance, mode="extrapolate")
@@ -33,10 +43,18 @@ METHODS: dict[str, tuple[Callable[..., Any], float | None]] = {
     "`LogLuminance`, linear, extrapolating": (LIVE, 0.3),
     "`LogLuminance`, cubic, extrapolating": (partial(LIVE, interpolation="cubic"), 0.15),
 }
+# The same for the samplers, which run at full resolution.
+SAMPLERS: dict[str, tuple[Callable[..., Any], float | None]] = {
+    "`CoarseTime`": (CoarseTime, 1),
+    "`EveryKth`": (EveryKth, 1),
+    "`RandomSample`": (RandomSample, 1),
+    "`DensitySample`": (DensitySample, 0.25),
+}
 
 
 def ours(size: Sequence[int]) -> dict[str, Any]:
-    return {name: method(size, 4) for name, (method, _) in METHODS.items()}
+    methods = {name: method(size, 4) for name, (method, _) in METHODS.items()}
+    return methods | {name: sampler(size) for name, (sampler, _) in SAMPLERS.items()}
 
 
 def run_all(transform: Any, samples: Sequence[np.ndarray]) -> None:
@@ -64,7 +82,7 @@ def throughput(clips: list[np.ndarray], hd: np.ndarray) -> None:
     rows = [
         [
             name,
-            METHODS.get(name, (None, None))[1] or "",
+            (METHODS | SAMPLERS).get(name, (None, None))[1] or "",
             *(f"{rate[name] / rate[YARDSTICK]:.2f} ({rate[name]:.0f})" for rate in rates),
             f"{times[name] / two_cores[name]:.2f}" if name in two_cores else "",
         ]
@@ -72,6 +90,45 @@ def throughput(clips: list[np.ndarray], hd: np.ndarray) -> None:
     ]
     header = "method", "aim", "gesture clips", "1280x720", "gain from a second core"
     print_table("Times `Downsample`'s speed on one core (million events/s)", header, rows)
+
+
+def fovea_and_limit(clips: list[np.ndarray], hd: np.ndarray) -> None:
+    rows = []
+    for name, (method, _) in METHODS.items():
+        row = [name]
+        for size, samples, rounds in ((GESTURE_SIZE, clips, 10), (HD_SIZE, [hd], 3)):
+            plain, (width, height) = method(size, 4), size[:2]
+            fovea = width * 7 // 16, height * 7 // 16, width // 8, height // 8
+            duration = sum(int(sample["t"][-1] - sample["t"][0]) for sample in samples) / 1e6
+            rate = sum(len(plain(sample)) for sample in samples) / duration
+            forms = {
+                "plain": plain,
+                "foveated": method(size, 4, fovea=fovea),
+                "limited": RateLimit(plain, max(rate / 4, 100)),
+            }
+            times = seconds(forms, samples, rounds)
+            row += [f"{times[form] / times['plain']:.2f}" for form in ("foveated", "limited")]
+        rows.append(row)
+    header = "method", "gestures, fovea", "gestures, limit", "1280x720, fovea", "1280x720, limit"
+    title = "Run time over the plain method's: a fovea an eighth as wide, a quarter of the rate"
+    print_table(title, header, rows)
+
+
+def push_all(down: Any, chunks: Sequence[np.ndarray]) -> None:
+    stream = down.stream()
+    for chunk in chunks:
+        stream.push(chunk)
+
+
+def live_streams(hd: np.ndarray) -> None:
+    starts = hd["t"][0] + 1000 * np.arange(1, 201)
+    chunks = np.split(hd, hd["t"].searchsorted(starts))[:-1]
+    downs = {n: d for n, d in ours(HD_SIZE).items() if getattr(d, "mode", None) != "offline"}
+    downs["`RateLimit(LIFPool, 50_000)`"] = RateLimit(downs["`LIFPool`"], 50_000)
+    times = best_times({name: partial(push_all, down, chunks) for name, down in downs.items()}, 5)
+    rows = [[name, f"{time / len(chunks) * 1e6:.0f}"] for name, time in times.items()]
+    title = f"A 1280x720 stream in 1 ms chunks of {sum(map(len, chunks)) // len(chunks)} events"
+    print_table(title, ("method", "microseconds a chunk"), rows)
 
 
 def peak_bytes(transform: Any, events: np.ndarray) -> int:
@@ -138,6 +195,8 @@ def main() -> None:
     torch.set_num_threads(1)
     clips, hd = inputs.gestures(), inputs.tiled_gestures()
     throughput(clips, hd)
+    fovea_and_limit(clips, hd)
+    live_streams(hd)
     other_costs(clips, hd)
     start_up()
 

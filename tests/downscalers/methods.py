@@ -4,7 +4,29 @@ from functools import partial
 
 import pytest
 
-from torchevdown import EventCount, Funnel, LIFPool, LogLuminance
+from torchevdown import (
+    Chain,
+    CoarseTime,
+    DensitySample,
+    EventCount,
+    EveryKth,
+    Funnel,
+    LIFPool,
+    LogLuminance,
+    RandomSample,
+    RateLimit,
+)
+
+
+def chained(size, factor=None, **geometry):
+    """The first stage holds times back, and the last fires with no event to cause it."""
+    live = LogLuminance(None, factor, **geometry, mode="extrapolate")
+    return Chain(CoarseTime(size, step=50), live)
+
+
+def limited(size, factor=None, **geometry):
+    return RateLimit(EventCount(size, factor, **geometry, threshold=0.25), rate=5000)
+
 
 OFFLINE = {
     "linear": partial(LogLuminance, interpolation="linear"),
@@ -20,8 +42,24 @@ STREAMING = {
     "lif_mutual": LIFPool,
     "lif_separate": partial(LIFPool, mutual=False, dt=1000),
     "lif_current": partial(LIFPool, synapse="current"),
+    "coarse_time": CoarseTime,
+    "every_kth": partial(EveryKth, k=2.7),
+    "random": RandomSample,
+    "density": DensitySample,
+    "chained": chained,
+    "limited": limited,
 }
 METHODS = STREAMING | OFFLINE
 
-every_method = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
-every_streaming_method = pytest.mark.parametrize("method", STREAMING.values(), ids=STREAMING)
+SAMPLERS = "coarse_time", "every_kth", "random", "density"
+# Their choice depends on the very time and polarity of an event.
+HASHING = "random", "density"
+
+
+def every_method_but(*names):
+    methods = {name: method for name, method in METHODS.items() if name not in names}
+    return pytest.mark.parametrize("method", methods.values(), ids=methods)
+
+
+every_method = every_method_but()
+every_streaming_method = every_method_but(*OFFLINE)

@@ -195,7 +195,7 @@ def test_frames_refuse_events_on_another_clock():
 @pytest.mark.parametrize(
     ("code", "unwanted"),
     [
-        ("import torchevdown.streams, torchevdown.kernels.lif, torchevdown.io", "torch"),
+        ("import torchevdown.cell_stream, torchevdown.kernels.lif, torchevdown.io", "torch"),
         (
             "import numpy, torchevdown as d; d.LIFPool((4, 4), 2)(numpy.zeros(9, "
             "[('x', 'i2'), ('y', 'i2'), ('t', 'i8'), ('p', '?')]))",

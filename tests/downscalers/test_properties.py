@@ -3,7 +3,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.downscalers.methods import METHODS, every_method, every_streaming_method
+from tests.downscalers.methods import (
+    HASHING,
+    METHODS,
+    SAMPLERS,
+    every_method,
+    every_method_but,
+    every_streaming_method,
+)
 from tests.recordings import DIGIT_SIZE, GESTURE_SIZE, digits, gestures, needs_data
 from tests.synthetic import random_events, rows_of, through_stream
 from torchevdown import EventCount, LIFPool
@@ -74,7 +81,7 @@ def test_advancing_between_chunks_changes_nothing(method, case, seed):
     assert [row for part in parts for row in rows_of(part)] == rows_of(down(events))
 
 
-@every_method
+@every_method_but(*HASHING)
 @given(cases(), st.sampled_from([1000, 37_000, -5_000_000, 1_700_000_000_000_000]))
 def test_shifting_time_by_whole_steps_shifts_the_output(method, case, shift):
     size, geometry, events = case
@@ -86,7 +93,8 @@ def test_shifting_time_by_whole_steps_shifts_the_output(method, case, shift):
     assert rows_of(down(later)) == [(x, y, t + shift, p) for x, y, t, p in rows_of(down(events))]
 
 
-@every_method
+# A limit takes simultaneous events in their order, in which OFF comes first.
+@every_method_but(*HASHING, "limited")
 @given(cases())
 def test_swapping_polarities_swaps_the_output(method, case):
     size, geometry, events = case
@@ -136,7 +144,7 @@ def test_the_signed_output_tracks_the_level_within_a_threshold(name, case, thres
 
 
 @needs_data
-@every_method
+@every_method_but(*SAMPLERS, "chained", "limited")
 def test_defaults_never_add_events_nor_empty_a_gesture(method):
     clips, samples = gestures().values(), [events for events, _ in digits()]
     for factor in range(2, 17):

@@ -4,11 +4,12 @@ from typing import Any
 import torch
 
 from torchevdown.arguments import number
+from torchevdown.cell_stream import CellStream
 from torchevdown.downscalers.base import Downscaler, Factor
 from torchevdown.downscalers.calibration import Knob
 from torchevdown.grid import Grid
 from torchevdown.kernels.event_count import MOST_OUTPUTS_PER_EVENT, CountingCells
-from torchevdown.streams import CellStream, Stream
+from torchevdown.streams import Stream
 
 HIGHEST_THRESHOLD = 1e9
 

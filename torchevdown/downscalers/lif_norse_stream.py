@@ -7,12 +7,13 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 
+from torchevdown.cell_stream import CellStream
 from torchevdown.downscalers.lif_layer import LIFPoolLayer, LIFPoolState
 from torchevdown.downscalers.lif_pool import LIFPool, step_rule
 from torchevdown.grid import Grid
 from torchevdown.kernels.cells import Block, Cells
 from torchevdown.kernels.lif_step import cannot_fire
-from torchevdown.streams import CellStream, Stream
+from torchevdown.streams import Stream
 
 _MOST_STEPS_AT_ONCE = 32
 _MOST_COUNTS_AT_ONCE = 2**20

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from torchevdown.arguments import number, one_of, whole_number
+from torchevdown.cell_stream import CellStream
 from torchevdown.downscalers.base import Downscaler, Factor
 from torchevdown.downscalers.calibration import Knob
 from torchevdown.grid import Grid
@@ -16,7 +17,7 @@ from torchevdown.kernels.cells import Cells
 from torchevdown.kernels.lif import CompiledRule, LIFCells
 from torchevdown.kernels.lif_step import Rule, make_rule
 from torchevdown.neuron import Neuron
-from torchevdown.streams import CellStream, Stream
+from torchevdown.streams import Stream
 
 if TYPE_CHECKING:
     from torchevdown.downscalers.lif_layer import LIFPoolLayer

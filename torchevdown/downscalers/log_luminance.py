@@ -2,13 +2,14 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from torchevdown.arguments import one_of
+from torchevdown.cell_stream import CellStream
 from torchevdown.downscalers.base import Factor
 from torchevdown.downscalers.event_count import EventCount
 from torchevdown.grid import Grid
 from torchevdown.kernels.cells import Cells
 from torchevdown.kernels.extrapolation import ExtrapolatingCells
 from torchevdown.kernels.interpolation import InterpolatingCells
-from torchevdown.streams import CellStream, Stream
+from torchevdown.streams import Stream
 
 
 class LogLuminance(EventCount):

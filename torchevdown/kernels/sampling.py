@@ -17,6 +17,7 @@ _LONGEST_GROWTH = 60
 
 @inline
 def _mixed(bits: uint64) -> uint64:
+    """The first two rounds of SplitMix64's mixing, which are all that the high bits need."""
     bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
     return (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
 
