@@ -56,9 +56,9 @@ def test_only_separable_methods_are_ranked():
 
 def test_the_recommendation_names_its_ties_and_its_doubt():
     choice, _, doubt, ties = advice.recommendation(ROWS, 0.02)
-    assert choice.startswith("Start with a at factor 4, keeping 10%")
+    assert choice.startswith("Start with a at factor 4 with keep=0.1, keeping 10%")
     assert "cannot rule out" in doubt
-    assert ties.endswith(": b at factor 4, keeping 10%.")
+    assert ties.endswith(": b at factor 4 with keep=0.1, keeping 10%.")
 
 
 def test_nothing_is_recommended_as_good_when_all_fall_short():

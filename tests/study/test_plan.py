@@ -57,6 +57,7 @@ def test_the_full_studies_take_the_published_networks():
         ("[{method:funnel,factor:2}]", "each key"),
         ("[{method:funnel,factors:[0]}]", "factor must be"),
         ("[{method:event_count,budgets:[0]}]", "above 0"),
+        ("[{method:event_count,budgets:[5]}]", "0.05 for 5%"),
         ("[funnel,{method:funnel,set:{merge:false}}]", "its own label"),
     ],
 )

@@ -15,6 +15,8 @@ from torchevdown.study.results import collect
 from torchevdown.study.work import Study, Task
 
 SMALL = "study=quick", "measured_factors=[]", "weight_sweep.multiples=[]", "camera_scenes=1"
+REACHABLE = "{method:funnel_random,default:false,budgets:[0.2]}"
+UNREACHABLE = "{method:coarse_time,default:false,budgets:[0.0001]}"
 LABEL = r"=<i>$\frac$"
 
 
@@ -27,8 +29,8 @@ def _restore_threads():
 
 def labelled(folder, *overrides):
     return study_config(
-        *SMALL, f"folder={folder}", "methods=[{method:funnel_random,default:false}]",
-        "budgets=[0.2,3]", "data.folds=2", "seeds=[0,1]", "data.options.training_samples=16",
+        *SMALL, f"folder={folder}", f"methods=[{REACHABLE},{UNREACHABLE}]",
+        "data.folds=2", "seeds=[0,1]", "data.options.training_samples=16",
         "data.options.test_samples=8", "data.steps=40", "model.pretrain_epochs=1",
         "trainer.max_epochs=1", "threads=1", *overrides,
     )  # fmt: skip
@@ -77,7 +79,7 @@ def test_the_page_is_self_contained_and_shows_what_is_simulated_or_unreachable(t
     assert sources == ["data:image/png"] * len(list(trained.glob("figures/*.png")))
     assert 'id="accuracy"' in page
     assert "SimulatedGestures (simulated)" in page
-    assert "unreachable: keep=3 is out of range" in page
+    assert "unreachable: keep=0.0001 is out of range" in page
 
 
 def test_resuming_redoes_only_what_is_missing(trained):
@@ -140,3 +142,9 @@ def test_part_of_a_folder_is_called_a_subset(recordings, tmp_path):
 def test_a_folder_without_recordings_is_an_error(tmp_path):
     with pytest.raises(ValueError, match="not a folder with event files"):
         Study(unlabelled(tmp_path / "missing", tmp_path / "out"))
+
+
+def test_the_recordings_study_never_falls_back_on_simulated_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="set recordings="):
+        Study(study_config("study=recordings"))

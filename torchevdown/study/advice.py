@@ -105,4 +105,8 @@ def _without_accuracy(rows: Sequence[Row]) -> list[str]:
 
 
 def _described(rows: Iterable[Row]) -> str:
-    return "; ".join(f"{row.name}, keeping {percent(row.events_kept)}" for row in rows)
+    return "; ".join(
+        f"{row.name} with {f'keep={row.budget:g}' if row.budget else 'its defaults'}, keeping "
+        + percent(row.events_kept)
+        for row in rows
+    )

@@ -91,7 +91,7 @@ class Charts:
         return figure
 
     def _scatter(self, axes: Axes, rows: Sequence[Row], measure: str) -> None:
-        for row in rows:
+        for row in reversed(rows):
             point = row.events_kept, getattr(row, measure)
             style: Any = self.styles[row.method]
             axes.plot(*point, linestyle="", markersize=7, **style)
@@ -114,7 +114,8 @@ class Charts:
         figure, extras = Figure((10, 4), layout="constrained"), {}
         panels = figure.subplots(1, len(measures), squeeze=False)[0]
         for axes, measure in zip(panels, measures, strict=True):
-            for method in dict.fromkeys(row.method for row in rows):
+            # Where two curves are one, the first method's lies on top.
+            for method in reversed(dict.fromkeys(row.method for row in rows)):
                 curve = sorted(attrgetter(across, measure)(r) for r in rows if r.method == method)
                 axes.plot(*zip(*curve, strict=True), markersize=5, **self.styles[method])
             name, height = level or (REFERENCE, getattr(self._rows[0], measure))
@@ -145,5 +146,6 @@ def _dress(axes: Axes, rows: Sequence[Row], x: str, y: str) -> None:
             axis.set_minor_formatter(NullFormatter())
         if name == "factor":
             axis.set_ticks(values)
+            axis.set_ticks([], minor=True)
         scale = 100 if name in _SHARES else 1
         axis.set_major_formatter(FuncFormatter(lambda value, _, by=scale: f"{value * by:,.8g}"))

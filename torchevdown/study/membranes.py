@@ -27,7 +27,7 @@ def draw_membranes(events: np.ndarray) -> Figure:
             axes.plot(times, volts[:, channel], color=colours[channel], label=f"{name} neuron")
             fired = times[spikes[:, channel] > 0]
             axes.plot(fired, np.full(len(fired), threshold + 2), "v", color=colours[channel])
-        axes.set_ylabel("membrane (mV)")
+        axes.set(ylabel="membrane (mV)", ymargin=0.12)
         kind = "mutual" if mutual else "separate"
         axes.set_title(f"{kind}: {int(spikes.sum())} events out", loc="left", fontsize=10)
     panels[-1].set_xlabel("time (ms)")
@@ -42,7 +42,7 @@ def membrane_traces(pool: LIFPool, counts: np.ndarray) -> tuple[np.ndarray, np.n
     for frame in torch.from_numpy(counts).float().view(-1, 1, 2, 1, 1):
         spikes, state = layer.integrate(frame, state)
         steps.append([(state.v + pool.neuron.v_rest_mv).ravel().tolist(), spikes.ravel().tolist()])
-    volts, fired = np.moveaxis(steps, 1, 0)
+    volts, fired = np.array(steps).swapaxes(0, 1)
     return volts, fired
 
 

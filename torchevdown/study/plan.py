@@ -42,7 +42,7 @@ def plan(config: DictConfig, sensor_size: Size, has_labels: bool) -> list[Settin
         entry = entry if isinstance(entry, dict) else {"method": entry}
         for key in entry:
             one_of("each key of a method's entry", key, _ENTRY_KEYS)
-        name = entry.get("method")
+        name = entry.get("method", "")
         label, base = str(entry.get("label", name)), method_settings(name) | entry.get("set", {})
         if bases.setdefault(label, base) != base:
             raise ValueError(f"two different methods are called {label!r}; give each its own label")
@@ -67,15 +67,17 @@ def _variants(
     is_sized = base["factor"] == 1 or bool({"factor", "target_size"} & set(entry.get("set", ())))
     factors = entry.get("factors", [base["factor"]] if is_sized else study["factors"])
     budgets = as_list("budgets", entry.get("budgets", study["budgets"]))
-    if any(number("each budget", budget, 0) == 0 for budget in budgets):
-        raise ValueError("each budget must be above 0")
+    if not all(0 < number("each budget", budget) <= 1 for budget in budgets):
+        raise ValueError("each budget must be above 0 and at most 1, such as 0.05 for 5%")
     is_only_measured = not entry.get("accuracy", True) and "budgets" not in entry
     targets = [{"keep": b} for b in budgets if "keep" in base and not is_only_measured]
     has_default = entry.get("default", True)
+    if has_default:
+        targets.insert(0, {})
     variants = [
         variant(whole.is_trained, factor=factor, **target)
         for factor in as_list("factors", factors)
-        for target in [{}] * has_default + targets
+        for target in targets
     ]
     if is_sized or not has_default or base.get("keep") is not None:
         return variants

@@ -3,6 +3,7 @@
 import csv
 import json
 from dataclasses import dataclass, field, fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,15 +68,15 @@ def collect(study: Study) -> list[Row]:
 
 def _row(study: Study, setting: Setting) -> Row:
     weight = setting.config["weight"] if setting.in_weight_sweep else None
-    names = setting.label, setting.factor, setting.budget, weight
+    row_of = partial(Row, setting.label, setting.factor, setting.budget, weight)
     outcomes: Any = [task.read() for task in (study.measurement(setting), *study.runs(setting))]
     for outcome in filter(None, outcomes):
         if "unreachable" in outcome:
-            return Row(*names, status="unreachable", note=outcome["unreachable"])
+            return row_of(status="unreachable", note=outcome["unreachable"])
     if None in outcomes:
-        return Row(*names, status="unfinished")
+        return row_of(status="unfinished")
     measured, *runs = outcomes
-    row = Row(*names, **measured, **study.timing(setting).read() or {})
+    row = row_of(**measured, **study.timing(setting).read() or {})
     if runs:
         hits = np.concatenate([np.equal(run["labels"], run["predictions"]) for run in runs])
         row.scores = hits.reshape(len(study.seeds), -1).mean(axis=0)
@@ -92,8 +93,8 @@ def _row(study: Study, setting: Setting) -> Row:
 def write_tables(folder: Path, title: str, rows: list[Row]) -> None:
     head = {"format_version": FORMAT_VERSION, "data": title}
     with (
-        replacing(folder / "results.csv") as partial,
-        partial.open("w", newline="", encoding="utf-8") as file,
+        replacing(folder / "results.csv") as unfinished,
+        unfinished.open("w", newline="", encoding="utf-8") as file,
     ):
         writer = csv.writer(file)
         writer.writerow(head | rows[0].plain())

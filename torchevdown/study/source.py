@@ -59,7 +59,7 @@ def _folder(config: DictConfig, count: int) -> Source:
     ]
     if not paths:
         suffixes = ", ".join(sorted(READABLE_SUFFIXES))
-        raise ValueError(f"{root} is not a folder with event files ({suffixes})")
+        raise ValueError(f"{root} is not a folder with event files ({suffixes}); set recordings=")
     chosen = np.linspace(0, len(paths) - 1, min(count, len(paths))).round().astype(int)
     readers = [Reader(paths[index], **config.reader) for index in chosen]
     width, height, _ = map(max, zip(*(reader.sensor_size for reader in readers), strict=True))
