@@ -1,4 +1,4 @@
-"""Fine-tune a SLAYER classifier on downscaled events. `python train.py --help` lists the options."""
+"""Fine-tune a SLAYER classifier on downscaled events. `--help` lists the options."""
 
 from torchevdown.training.app import main
 

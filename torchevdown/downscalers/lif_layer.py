@@ -8,6 +8,7 @@ import torch
 
 from torchevdown.downscalers.lif_pool import LIFPool
 from torchevdown.grid import Grid
+from torchevdown.neuron import Neuron
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", message=".*torch.jit.script")
@@ -110,7 +111,7 @@ class LIFPoolLayer(torch.nn.Module):
         for exc, inh in zip(excs, inhs, strict=True):
             # norse has no refractory period, and the gradient through its reset can have the
             # wrong sign, so its own threshold is out of reach and both are done here.
-            v = self._membrane_step(v, exc, inh, leak).masked_fill(hold > 0, reset)
+            v = self._membrane_step(neuron, v, exc, inh, leak).masked_fill(hold > 0, reset)
             spikes.append(threshold(v - gap, "super", 1.0))
             fired = spikes[-1] > 0
             v = v.masked_fill(fired, reset)
@@ -126,10 +127,15 @@ class LIFPoolLayer(torch.nn.Module):
         return [trace := torch.addcmul(kick, trace, decay) for kick in kicks]
 
     def _membrane_step(
-        self, v: torch.Tensor, exc: torch.Tensor, inh: torch.Tensor, leak: torch.Tensor
+        self,
+        neuron: Neuron,
+        v: torch.Tensor,
+        exc: torch.Tensor,
+        inh: torch.Tensor,
+        leak: torch.Tensor,
     ) -> torch.Tensor:
         """norse's Euler step, over the length of time that makes it the exponential one."""
-        neuron, zero = self.pool.neuron, v.new_zeros(())
+        zero = v.new_zeros(())
         if self.pool.synapse == "current":
             current = lif.LIFParameters(
                 tau_syn_inv=zero, tau_mem_inv=-torch.expm1(-leak), v_th=zero + math.inf

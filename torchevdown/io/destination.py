@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from torchevdown.atomic import partial_name
 from torchevdown.io.errors import EventFileError, naming
 
 
@@ -21,7 +22,7 @@ class Destination:
         self._path, self._overwrite, self._source = path, overwrite, source
         self._on_complete = on_complete
         self._check()
-        self.partial = path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial")
+        self.partial = partial_name(path)
 
     def commit(self) -> None:
         with self.partial.open("rb+") as file:

@@ -14,6 +14,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from torchevdown.presets import CONFIGS
 
+_MISTAKES = HydraException, OmegaConfBaseException, ValueError, TypeError, OSError, ImportError
+
 
 def launch(task: Callable[[DictConfig], object], config_name: str) -> None:
     """Run a Hydra task, and report a user's mistake as one line. HYDRA_FULL_ERROR=1 shows all."""
@@ -21,7 +23,7 @@ def launch(task: Callable[[DictConfig], object], config_name: str) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, in place of printing several lines.
     try:
         hydra.main(str(CONFIGS), config_name, version_base="1.3")(task)()
-    except (HydraException, OmegaConfBaseException, ValueError, OSError, ImportError) as error:
+    except _MISTAKES as error:
         if wants_traceback:
             raise
         cause = str(error).partition("Config search path")[0].partition("    full_key")[0]

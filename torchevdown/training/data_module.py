@@ -73,8 +73,8 @@ class _Pooled(_Downscaled):
 
     def _encode(self, events: np.ndarray) -> tuple[tuple[np.ndarray, ...], int]:
         grid = self._downscaler.grid
-        bins = (events["t"] // self._dt, events["p"], grid.row_of[events["y"]])
-        bins = np.ravel_multi_index((*bins, grid.column_of[events["x"]]), self._frames)
+        cells = grid.row_of[events["y"]], grid.column_of[events["x"]]
+        bins = np.ravel_multi_index((events["t"] // self._dt, events["p"], *cells), self._frames)
         return (bins.astype(np.int32),), 0
 
     def _join(self, trains: list) -> torch.Tensor:
@@ -133,5 +133,6 @@ class EventData(lightning.LightningDataModule):
             collate_fn=samples.collate,
             num_workers=workers,
             persistent_workers=workers > 0,
+            pin_memory=trainer is not None and trainer.strategy.root_device.type == "cuda",
             generator=torch.Generator(),
         )

@@ -61,12 +61,11 @@ def carried_network(source: Classifier, downscaler: Downscaler, splits: Splits) 
             f"model.pretrained sees {old.width}x{old.height} cells, fewer than this downscaler's "
             f"{new.width}x{new.height}; start from a network at full resolution"
         )
-    cells = np.zeros(old.width * old.height, np.int64)
-    cells[old.cell_of_pixel()] = new.cell_of_pixel()
+    cells = np.zeros((old.height, old.width), np.int64)
+    cells.ravel()[old.cell_of_pixel()] = new.cell_of_pixel()
     examples = splits.examples(max(4, _EXAMPLES * 300 // splits.steps))
     small = [downscaler(events) for events in examples]
     after = SpikeBatch.from_events(small, (new.width, new.height), splits.steps)
-    cells = cells.reshape(old.height, old.width)
     return transfer(source.network, source.spikes(examples), after, cells)
 
 
@@ -82,7 +81,7 @@ def _pretrained(config: DictConfig, splits: Splits, shared_folder: Path) -> Clas
     folder = shared_folder / f"full-resolution-{_key(config, splits)}"
     folder.mkdir(parents=True, exist_ok=True)
     # The jobs of a sweep wait here for the first. The processes of one job go in together.
-    with FileLock(folder / "lock") if rank_zero_only.rank == 0 else nullcontext():
+    with rank_zero_only(FileLock)(folder / "lock") or nullcontext():
         if not (folder / "done").exists():
             torch.manual_seed(config.seed)
             network = build_network(

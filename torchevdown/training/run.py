@@ -31,7 +31,7 @@ _FREE_ON_RESUMING = (
 
 
 def run(config: DictConfig, folder: Path, *, pictures: bool = True) -> dict[str, Any]:
-    """Do the run of a `train` config in `folder`, or finish it. Returns what `result.json` holds."""
+    """Do the run of a `train` config in `folder`, or finish it. Returns its `result.json`."""
     _check_numbers(config)
     splits = Splits(config.data)
     settings: Any = OmegaConf.to_container(config.downscaler, resolve=True)
@@ -87,8 +87,8 @@ def _claim(folder: Path, config: DictConfig) -> None:
     path = folder / "config.yaml"
     if path.exists() and (folder / CHECKPOINT).exists():
         old, new = (dict(_flattened(each)) for each in (OmegaConf.load(path), config))
-        changed = {name for name in old | new if old.get(name) != new.get(name)}
-        if changed := sorted(changed.difference(_FREE_ON_RESUMING)):
+        different = {name for name in old | new if old.get(name) != new.get(name)}
+        if changed := sorted(different.difference(_FREE_ON_RESUMING)):
             raise ValueError(
                 f"{folder} holds a run with another {', '.join(changed)}; repeat its settings to "
                 "resume it, or choose a new folder"

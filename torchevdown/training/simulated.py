@@ -8,7 +8,7 @@ import numpy as np
 from torchevdown.arguments import whole_number
 from torchevdown.events import TONIC_DTYPE
 from torchevdown.grid import Grid
-from torchevdown.io.formats.library import _no_thread_pool
+from torchevdown.io.formats.library import no_thread_pool
 
 SIDE = 64
 DURATION_MS = 300
@@ -66,7 +66,7 @@ def film(light: np.ndarray, seed: int, grid: Grid | None = None) -> np.ndarray:
         light = light / grid.areas.reshape(grid.height, grid.width)
     # eventcv takes sRGB, which is this power of the light for all but the darkest values.
     frames = (1.055 * light ** (1 / 2.4) - 0.055).astype(np.float32)
-    with _no_thread_pool():
+    with no_thread_pool():
         stream = eventcv.simulate(
             frames, fps=1000 / _FRAME_MS, seed=seed, shot_noise_rate_hz=1.0, leak_rate_hz=0.2,
             max_upsample=4,

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -148,7 +149,7 @@ def _hold_out(
         for group, size in enumerate(sizes):
             positions[groups == group] = (rng.permutation(size) + rng.random()) / size
     is_held = (start <= positions) & (positions < stop)
-    return tuple([samples[i] for i in np.flatnonzero(mask)] for mask in (is_held, ~is_held))  # type: ignore[return-value]
+    return list(compress(samples, is_held)), list(compress(samples, ~is_held))
 
 
 def _file_of(sample: Sample) -> Path | None:

@@ -23,7 +23,7 @@ def eventcv_blocks(path: Path, time_offset: int = 0) -> Iterator[Block]:
         total = recording.n_events
         for start in range(0, total, BLOCK_EVENTS):
             stop = min(start + BLOCK_EVENTS, total)
-            with _no_thread_pool():
+            with no_thread_pool():
                 rows = recording.slice_count(start, stop).numpy()
             if len(rows) != stop - start:
                 raise EventFileError("is corrupt: some of the events in its index are unreadable")
@@ -32,7 +32,7 @@ def eventcv_blocks(path: Path, time_offset: int = 0) -> Iterator[Block]:
 
 
 @contextmanager
-def _no_thread_pool() -> Iterator[None]:
+def no_thread_pool() -> Iterator[None]:
     """A forked DataLoader worker would wait for ever on a pool that eventcv began in its parent."""
     if _THREADS_VARIABLE in os.environ:
         yield

@@ -1,0 +1,157 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import tonic
+
+from tests.recordings import DATA, needs_data
+from tests.synthetic import random_events
+from tests.training.runs import config_of, save_gesture
+from torchevdown import Funnel
+from torchevdown.training import simulated
+from torchevdown.training.run import run
+from torchevdown.training.splits import Splits
+
+
+@pytest.fixture(autouse=True)
+def downloads(monkeypatch):
+    """Stands in for the network."""
+    urls = []
+    monkeypatch.setattr(
+        tonic.dataset, "download_and_extract_archive", lambda url, *_, **__: urls.append(url)
+    )
+    return urls
+
+
+def splits_of(*overrides):
+    return Splits(config_of(*overrides).data)
+
+
+def keys(samples):
+    return {(getattr(sample.dataset, "train", None), sample.index) for sample in samples}
+
+
+@pytest.fixture
+def gesture_root(tmp_path):
+    for user in range(1, 13):
+        for label in (0, 3):
+            events = random_events(50, (128, 128), 100_000, user)
+            save_gesture(
+                tmp_path / "DVSGesture", "Train" if user < 11 else "Test", user, label, events
+            )
+    return tmp_path
+
+
+@pytest.mark.parametrize("below", ["", "DVSGesture"])
+def test_gestures_are_found_in_either_place_and_validated_by_person(gesture_root, below):
+    splits = splits_of("data=dvs_gesture", f"data.root={gesture_root / below}")
+    training, validation, test = (
+        {sample.person for sample in part}
+        for part in (splits.training, splits.validation, splits.test)
+    )
+    assert test == {11, 12} and len(validation) == 1
+    assert training == set(range(1, 11)) - validation
+    assert splits.is_subset
+
+
+def test_folds_test_each_person_once(gesture_root):
+    tested = Counter()
+    for fold in range(3):
+        splits = splits_of(
+            "data=dvs_gesture", f"data.root={gesture_root}", "data.folds=3", f"data.fold={fold}"
+        )
+        people = {sample.person for sample in splits.test}
+        assert not people & {sample.person for sample in splits.training + splits.validation}
+        tested.update(people)
+    assert tested == Counter(range(1, 13))
+
+
+@needs_data
+def test_digits_are_validated_from_the_training_split_alone():
+    splits = splits_of("data=nmnist", f"data.root={DATA / 'nmnist'}")
+    assert len(keys(splits.training + splits.validation)) == 750 and len(splits.test) == 100
+    assert not keys(splits.training + splits.validation) & keys(splits.test)
+    assert 70 <= len(splits.validation) <= 80 and splits.is_subset
+    assert {sample.target for sample in splits.validation} == set(range(10))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        ["data=nmnist"],
+        ["data=dvs_gesture"],
+        ["data=nmnist", "data.dataset=tonic.datasets.CIFAR10DVS"],
+    ],
+)
+def test_only_the_download_option_asks_for_the_network(tmp_path, downloads, data):
+    with pytest.raises(
+        FileNotFoundError, match=f"data.download=true, or put the files in {tmp_path}"
+    ):
+        _ = splits_of(*data, f"data.root={tmp_path}").test
+    assert not downloads
+    _ = splits_of(*data, f"data.root={tmp_path}", "data.download=true").test
+    assert len(downloads) == 1
+
+
+def test_a_tonic_set_with_named_classes_and_no_split_or_size_needs_only_settings(tmp_path):
+    root = tmp_path / "NCALTECH101"
+    for name in ("ant", "bee"):
+        folder = root / "Caltech101" / name
+        folder.mkdir(parents=True)
+        for index in range(10):
+            events = random_events(3000, (20 + index, 16), 150_000, index)
+            t, on = events["t"], events["p"] * 128
+            fields = events["x"], events["y"], on | t >> 16, t >> 8, t
+            np.column_stack(fields).astype(np.uint8).tofile(folder / f"image_{index}.bin")
+    settings = (
+        "data=nmnist",
+        "data.dataset=tests.training.test_data.FewCaltech",
+        f"data.root={tmp_path}",
+    )
+    config = config_of(
+        *settings,
+        "data.sensor_size=[32,16]",
+        "model.hidden=8",
+        "model.pretrain_epochs=1",
+        "trainer.max_epochs=1",
+    )
+    root.rename(tmp_path / "FewCaltech")
+    result = run(config, tmp_path / "run", pictures=False)
+    assert sorted(result["labels"]) == [0, 0, 1, 1]
+    assert result["training_samples"] + result["validation_samples"] == 16
+    with pytest.raises(ValueError, match=r"set data\.sensor_size"):
+        splits_of(*settings)
+
+
+class FewCaltech(tonic.datasets.NCALTECH101):
+    def _check_exists(self):
+        return True
+
+
+def test_a_sample_outside_the_sensor_is_named(gesture_root):
+    splits = splits_of("data=dvs_gesture", f"data.root={gesture_root}", "data.sensor_size=[64,64]")
+    with pytest.raises(ValueError, match=r"user11_led.0\.npy: event \d+ has x"):
+        splits.events(splits.test[0])
+
+
+def test_a_changed_file_changes_the_fingerprint(gesture_root):
+    settings = "data=dvs_gesture", f"data.root={gesture_root}", "data.validation_share=0"
+    before = splits_of(*settings).fingerprint()
+    assert splits_of(*settings).fingerprint() == before
+    save_gesture(gesture_root / "DVSGesture", "Train", 4, 3, random_events(60, (128, 128), 9000))
+    assert splits_of(*settings).fingerprint() != before
+
+
+def test_simulated_swipes_go_the_way_their_labels_say():
+    dataset = simulated.SimulatedGestures(training_samples=16)
+    for events, label in (dataset[index] for index in (0, 1, 2, 3, 8, 9, 10, 11)):
+        drift = complex(*(np.corrcoef(events["t"], events[axis])[0, 1] for axis in "xy"))
+        assert (drift / 1j**label).real > 0.2
+    assert not set(dataset.seeds) & set(simulated.SimulatedGestures(train=False).seeds)
+
+
+def test_a_smaller_camera_films_the_same_scene():
+    light, grid = simulated.scene(0, 1), Funnel((64, 64), 4).grid
+    full, small = simulated.film(light, 1), simulated.film(light, 1, grid)
+    assert small["x"].max() < 16 and 0 < len(small) < len(full) / 8
+    assert np.median(small["y"]) == pytest.approx(np.median(full["y"]) / 4, abs=1.5)
