@@ -32,9 +32,15 @@ def method_settings(name: str) -> dict[str, Any]:
 def build_downscaler(settings: Mapping[str, Any], sensor_size: Sequence[int] | None) -> Downscaler:
     """The downscaler of a config. A `target_size` replaces `factor`; `keep` is left to the caller.
 
+    `first` holds the settings of a stage to chain before it, and `max_rate` a limit to put after.
     `_target_` can only name a class of this package, so settings from a file run no other code.
     """
     arguments = {name: value for name, value in settings.items() if name != "keep"}
+    if (max_rate := arguments.pop("max_rate", None)) is not None:
+        return torchevdown.RateLimit(build_downscaler(arguments, sensor_size), max_rate)
+    if (first_settings := arguments.pop("first", None)) is not None:
+        first = build_downscaler(first_settings, sensor_size)
+        return torchevdown.Chain(first, build_downscaler(arguments, first.output_size))
     targets = [f"torchevdown.{name}" for name in torchevdown.__all__]
     target = one_of("_target_", arguments.pop("_target_", None), targets)
     if arguments.get("target_size") is not None:

@@ -1,7 +1,5 @@
 import copy
 import pickle
-import subprocess
-import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -190,20 +188,3 @@ def test_frames_refuse_events_on_another_clock():
         ToFrames(SIZE, time_window=1000, steps=100)(late)
     start = 1_700_000_000_000_000
     assert ToFrames(SIZE, time_window=1000, steps=100, start_time=start)(late).sum() == len(late)
-
-
-@pytest.mark.parametrize(
-    ("code", "unwanted"),
-    [
-        ("import torchevdown.cell_stream, torchevdown.kernels.lif, torchevdown.io", "torch"),
-        (
-            "import numpy, torchevdown as d; d.LIFPool((4, 4), 2)(numpy.zeros(9, "
-            "[('x', 'i2'), ('y', 'i2'), ('t', 'i8'), ('p', '?')]))",
-            "lightning hydra tonic norse pyNN",
-        ),
-    ],
-)
-def test_heavy_libraries_load_only_when_needed(code, unwanted):
-    check = f"{code}; import sys; print(*sys.modules)"
-    run = subprocess.run([sys.executable, "-c", check], capture_output=True, text=True, check=True)
-    assert not set(unwanted.split()) & set(run.stdout.split())

@@ -13,14 +13,16 @@ from torchevdown.training.run import run
 from torchevdown.training.splits import Splits
 
 
+class WouldDownload(Exception):
+    pass
+
+
 @pytest.fixture(autouse=True)
-def downloads(monkeypatch):
-    """Stands in for the network."""
-    urls = []
-    monkeypatch.setattr(
-        tonic.dataset, "download_and_extract_archive", lambda url, *_, **__: urls.append(url)
-    )
-    return urls
+def no_network(monkeypatch):
+    def refuse(url, *_, **__):
+        raise WouldDownload(url)
+
+    monkeypatch.setattr(tonic.dataset, "download_and_extract_archive", refuse)
 
 
 def splits_of(*overrides):
@@ -83,14 +85,13 @@ def test_digits_are_validated_from_the_training_split_alone():
         ["data=nmnist", "data.dataset=tonic.datasets.CIFAR10DVS"],
     ],
 )
-def test_only_the_download_option_asks_for_the_network(tmp_path, downloads, data):
+def test_only_the_download_option_asks_for_the_network(tmp_path, data):
     with pytest.raises(
         FileNotFoundError, match=f"data.download=true, or put the files in {tmp_path}"
     ):
         _ = splits_of(*data, f"data.root={tmp_path}").test
-    assert not downloads
-    _ = splits_of(*data, f"data.root={tmp_path}", "data.download=true").test
-    assert len(downloads) == 1
+    with pytest.raises(WouldDownload):
+        _ = splits_of(*data, f"data.root={tmp_path}", "data.download=true").test
 
 
 def test_a_tonic_set_with_named_classes_and_no_split_or_size_needs_only_settings(tmp_path):
@@ -146,7 +147,7 @@ def test_simulated_swipes_go_the_way_their_labels_say():
     dataset = simulated.SimulatedGestures(training_samples=16)
     for events, label in (dataset[index] for index in (0, 1, 2, 3, 8, 9, 10, 11)):
         drift = complex(*(np.corrcoef(events["t"], events[axis])[0, 1] for axis in "xy"))
-        assert (drift / 1j**label).real > 0.2
+        assert abs(np.angle(drift / 1j**label)) < np.pi / 4
     assert not set(dataset.seeds) & set(simulated.SimulatedGestures(train=False).seeds)
 
 

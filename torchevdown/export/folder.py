@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from torchevdown.atomic import partial_name
 from torchevdown.export import standalone
 from torchevdown.export.nir_graph import nir_file
 from torchevdown.export.sizing import size_for
@@ -42,7 +43,7 @@ def write_folder(
     if with_nir:
         files["network.nir"] = nir_file(down)
     check_destination(folder)
-    partial = folder.with_name(f"{folder.name}.{os.urandom(4).hex()}.partial")
+    partial = partial_name(folder)
     partial.mkdir()
     try:
         save(partial, network, recording, sizing, note)

@@ -11,6 +11,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
@@ -70,13 +71,17 @@ _define(operator.gt, types.int64, _comparison(">"))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    start = arguments[1]
+    if context.enable_boundscheck:
+        for index in (start, builder.add(start, start.type(WIDTH - 1))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [start]), _VECTOR.as_pointer())
 
 
 @intrinsic
 def load(_: Any, array: Any, start: Any) -> Any:
-    """`array[start : start + WIDTH]` of a contiguous float32 array, unchecked."""
+    """`array[start : start + WIDTH]` of a contiguous float32 array."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)

@@ -50,7 +50,9 @@ class FineTuning(lightning.LightningModule):
         self._rates, self._seed = (learning_rate, downscaler_rate), seed
         self._budget = None
         if is_learned(classifier.downscaler):
-            if keep is None or not isinstance(classifier.downscaler, LIFPool):
+            if not isinstance(classifier.downscaler, LIFPool):
+                raise ValueError("a learned downscaler trains alone, with no first or max_rate")
+            if keep is None:
                 raise ValueError(
                     "a learned downscaler needs a budget, such as downscaler.keep=0.05"
                 )
