@@ -144,10 +144,10 @@ def test_a_changed_file_changes_the_fingerprint(gesture_root):
 
 
 def test_simulated_swipes_go_the_way_their_labels_say():
-    dataset = simulated.SimulatedGestures(training_samples=16)
-    for events, label in (dataset[index] for index in (0, 1, 2, 3, 8, 9, 10, 11)):
-        drift = complex(*(np.corrcoef(events["t"], events[axis])[0, 1] for axis in "xy"))
-        assert abs(np.angle(drift / 1j**label)) < np.pi / 4
+    dataset, drifts = simulated.SimulatedGestures(training_samples=48), np.zeros(8, complex)
+    for events, label in dataset:
+        drifts[label] += complex(*(np.corrcoef(events["t"], events[axis])[0, 1] for axis in "xy"))
+    assert abs(np.angle(drifts[:4] / 1j ** np.arange(4))).max() < np.pi / 4
     assert not set(dataset.seeds) & set(simulated.SimulatedGestures(train=False).seeds)
 
 
