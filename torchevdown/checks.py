@@ -11,8 +11,9 @@ from torchevdown.grid import LONGEST_SIDE, Size, as_sensor_size
 def checked_and_sorted(columns: Columns, sensor_size: Size) -> Columns:
     """Non-empty events in time order, ties as they came."""
     check_events(columns, sensor_size)
-    order = np.argsort(columns.t, kind="stable")
-    return columns.select(order)
+    if (columns.t[1:] >= columns.t[:-1]).all():
+        return columns
+    return columns.select(np.argsort(columns.t, kind="stable"))
 
 
 def check_events(columns: Columns, sensor_size: Size) -> None:

@@ -74,6 +74,7 @@ class Columns(NamedTuple):
     p: np.ndarray
 
     def select(self, index: slice | np.ndarray) -> Columns:
+        """By a slice, or by an array of positions."""
         return Columns(self.x[index], self.y[index], self.t[index], self.p[index])
 
     def for_loops(self) -> tuple[Any, Any]:
@@ -87,7 +88,9 @@ class _RecordColumns(Columns):
     records: np.ndarray
 
     def select(self, index: slice | np.ndarray) -> Columns:
-        return _field_views(self.records[index])
+        # On records, `take` is many times faster than indexing with an array.
+        records = self.records
+        return _field_views(records[index] if isinstance(index, slice) else records.take(index))
 
     def for_loops(self) -> tuple[Any, Any]:
         return np.ascontiguousarray(self.records), self.records.dtype

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -56,8 +57,7 @@ class LearnedLIFPool(LIFPool):
     @property
     def neuron(self) -> Neuron:
         """With the learned time constants."""
-        taus = torch.stack(self.time_constants()).tolist()
-        return dataclasses.replace(self._first_neuron, **dict(zip(_TAUS, taus, strict=True)))
+        return _with_taus(self._first_neuron, *self.log_taus.tolist())
 
     @neuron.setter
     def neuron(self, neuron: Neuron) -> None:
@@ -72,11 +72,10 @@ class LearnedLIFPool(LIFPool):
         gains = _factor(self.log_gains)
         return excitatory * gains, inhibitory * gains * _factor(self.log_inhibition)
 
-    @torch.no_grad()
     def _kicks(self, grid: Grid) -> tuple[np.ndarray, float, float]:
         gains, excitatory, inhibitory = super()._kicks(grid)
-        gains = gains * _factor(self.log_gains).float().numpy(force=True).ravel()
-        return gains, excitatory, inhibitory * _factor(self.log_inhibition).item()
+        gains = gains * _factor(self.log_gains.numpy(force=True).astype(np.float32).ravel())
+        return gains, excitatory, inhibitory * _factor(self.log_inhibition.numpy(force=True)).item()
 
     def _settings(self) -> dict[str, Any]:
         settings = super()._settings()
@@ -84,5 +83,13 @@ class LearnedLIFPool(LIFPool):
         return {**settings, "learn": self.learn}
 
 
-def _factor(logarithm: torch.Tensor) -> torch.Tensor:
-    return logarithm.clamp(-_REACH, _REACH).exp()
+def _factor(logarithm: Any) -> Any:
+    """For a tensor or, where torch's overhead would show in a short call, an array."""
+    library = torch if isinstance(logarithm, torch.Tensor) else np
+    return library.exp(logarithm.clip(-_REACH, _REACH))
+
+
+@lru_cache(maxsize=32)
+def _with_taus(neuron: Neuron, *log_taus: float) -> Neuron:
+    factors = zip(_TAUS, _factor(np.array(log_taus)), strict=True)
+    return dataclasses.replace(neuron, **{name: getattr(neuron, name) * f for name, f in factors})

@@ -42,7 +42,7 @@ class FineTuning(lightning.LightningModule):
         classifier: Classifier,
         learning_rate: float,
         seed: int = 0,
-        downscaler_rate: float = 0.05,
+        downscaler_rate: float = 0.015,
         keep: float | None = None,
     ) -> None:
         super().__init__()
