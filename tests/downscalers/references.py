@@ -45,17 +45,24 @@ def lif(events, down):
     bins = steps - first, events["p"].astype(int), events["y"] // factor, events["x"] // factor
     np.add.at(counts, bins, 1)
     v, (exc, inh, hold), out = np.full(counts.shape[1:], n.v_rest_mv), 0.0 * counts[:3], []
+    # What the leak leaves of an input that decays within the step, over what it leaves of its mean.
+    times = (np.arange(1000) + 0.5) / 1000 * dt
+    kept = np.exp((times - dt) / n.tau_m_ms)
+    inputs = np.exp(-times / n.tau_syn_exc_ms), np.exp(-times / n.tau_syn_inh_ms)
+    shares = [np.average(kept, weights=each) / kept.mean() for each in inputs]
     for step, count in enumerate(counts, first):
         exc, inh = exc + count * weights, inh + count[::-1] * weights * down.mutual
         e, i = (
             g * tau / dt * -np.expm1(-dt / tau) / n.capacitance_nf
             for g, tau in ((exc, n.tau_syn_exc_ms), (inh, n.tau_syn_inh_ms))
         )
-        rate, pull = 1 / n.tau_m_ms, n.v_rest_mv / n.tau_m_ms
-        if down.synapse == "current":
-            pull += e - i
-        else:
-            rate, pull = rate + e + i, pull + e * n.e_rev_exc_mv + i * n.e_rev_inh_mv
+        rate, drives = 1 / n.tau_m_ms, (1, -1)
+        if down.synapse == "conductance":
+            rate, drives = (
+                rate + e + i,
+                (n.e_rev_exc_mv - n.v_rest_mv, n.e_rev_inh_mv - n.v_rest_mv),
+            )
+        pull = rate * n.v_rest_mv + e * drives[0] * shares[0] + i * drives[1] * shares[1]
         v = np.where(hold > 0, n.v_reset_mv, pull / rate + (v - pull / rate) * np.exp(-rate * dt))
         fired = v > n.v_thresh_mv
         v[fired] = n.v_reset_mv

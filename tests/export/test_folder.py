@@ -104,7 +104,8 @@ def test_the_command_exports_the_layer_of_its_flags(recording, tmp_path):
 def test_the_command_exports_a_trained_layer(recording, tmp_path):
     down = learned_layer()
     head = build_network("nmnist", sensor_size=down.output_size)
-    classifier = Classifier(down, head, ["a", "b"], presets.method_settings("lif_learned"))
+    settings = presets.method_settings("lif_learned") | {"synapse": "conductance", "neuron": None}
+    classifier = Classifier(down, head, ["a", "b"], settings)
     stored = {"torchevdown": classifier.description(), "state_dict": classifier.state_dict()}
     torch.save(stored, tmp_path / "model.ckpt")
     flags = ["--checkpoint", str(tmp_path / "model.ckpt")]

@@ -34,9 +34,7 @@ EPOCH = 1_700_000_000_000_037
 def test_nest_agrees_on_a_gesture(mutual, synapse, dt):
     events = cropped_gesture(32, 32)
     down = LIFPool((32, 32), 4, mutual=mutual, synapse=synapse, dt=dt)
-    # The one case that can fall short of 99%, as docs/export.md says.
-    is_hardest = (mutual, synapse, dt) == (False, "conductance", 1000)
-    assert_agree(run_pynn(down, events), down(events), dt, matched=0.985 if is_hardest else 0.99)
+    assert_agree(run_pynn(down, events), down(events), dt)
 
 
 @needs_nest

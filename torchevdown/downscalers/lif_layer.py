@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import torch
 
-from torchevdown.downscalers.lif_pool import LIFPool
+from torchevdown.downscalers.lif_pool import LIFPool, step_rule
 from torchevdown.grid import Grid
-from torchevdown.neuron import Neuron
+from torchevdown.kernels.lif_step import Rule
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", message=".*torch.jit.script")
@@ -37,7 +37,8 @@ class LIFPoolLayer(torch.nn.Module):
         exc <- exc * exp(-dt / tau_syn) + kick * (events of the neuron's own polarity)
         v   <- v + (1 - exp(-z)) / z * (exc * e_rev_exc + inh * e_rev_inh - z * v)
 
-    and `inh` likewise from the other polarity. Spikes have norse's SuperSpike gradient.
+    and `inh` likewise from the other polarity. Each `e_rev` is lowered a little, for the input that
+    comes early in the step and leaks. Spikes have norse's SuperSpike gradient.
 
     Shape:
         - Input: event counts `[time, batch, 2, H, W]`, OFF in channel 0. With `batch_first`,
@@ -106,16 +107,16 @@ class LIFPoolLayer(torch.nn.Module):
 
         v, hold = state.v, state.hold
         reset, gap = (mv - neuron.v_rest_mv for mv in (neuron.v_reset_mv, neuron.v_thresh_mv))
-        hold_steps = neuron.hold_steps(self.pool.dt)
+        rule = step_rule(neuron, self.pool.synapse, self.pool.dt)
         spikes = []
         for exc, inh in zip(excs, inhs, strict=True):
             # norse has no refractory period, and the gradient through its reset can have the
             # wrong sign, so its own threshold is out of reach and both are done here.
-            v = self._membrane_step(neuron, v, exc, inh, leak).masked_fill(hold > 0, reset)
+            v = self._membrane_step(rule, v, exc, inh, leak).masked_fill(hold > 0, reset)
             spikes.append(threshold(v - gap, "super", 1.0))
             fired = spikes[-1] > 0
             v = v.masked_fill(fired, reset)
-            hold = (hold - 1).clamp_(min=0).masked_fill_(fired, hold_steps)
+            hold = (hold - 1).clamp_(min=0).masked_fill_(fired, rule.hold)
         return torch.stack(spikes), LIFPoolState(v, excs[-1], inhs[-1], hold)
 
     def _traces(
@@ -128,7 +129,7 @@ class LIFPoolLayer(torch.nn.Module):
 
     def _membrane_step(
         self,
-        neuron: Neuron,
+        rule: Rule,
         v: torch.Tensor,
         exc: torch.Tensor,
         inh: torch.Tensor,
@@ -141,15 +142,16 @@ class LIFPoolLayer(torch.nn.Module):
                 tau_syn_inv=zero, tau_mem_inv=-torch.expm1(-leak), v_th=zero + math.inf
             )
             state = lif.LIFFeedForwardState(v, zero)
-            return lif.lif_feed_forward_step((exc - inh) / leak, state, current, dt=1.0)[1].v
+            drive = exc * (rule.exc_reversal / leak) + inh * (rule.inh_reversal / leak)
+            return lif.lif_feed_forward_step(drive, state, current, dt=1.0)[1].v
         total = leak + exc + inh
         conductance = coba_lif.CobaLIFParameters(
             tau_syn_exc_inv=0.0,
             tau_syn_inh_inv=0.0,
             c_m_inv=-torch.expm1(-total) / total,
             g_l=leak,
-            e_rev_E=neuron.e_rev_exc_mv - neuron.v_rest_mv,
-            e_rev_I=neuron.e_rev_inh_mv - neuron.v_rest_mv,
+            e_rev_E=rule.exc_reversal,
+            e_rev_I=rule.inh_reversal,
             v_rest=0.0,
             v_reset=0.0,
             v_thresh=math.inf,

@@ -26,6 +26,7 @@ class Rule(NamedTuple):
 
     leak: Any
     shunt: Any
+    # With `_early_input_share`. For currents they are that alone, and its negative.
     exc_reversal: Any
     inh_reversal: Any
     exc_decay: Any
@@ -33,11 +34,12 @@ class Rule(NamedTuple):
     # The sum of a trace over all the steps to come, as a multiple of its present value.
     exc_tail: Any
     inh_tail: Any
-    # exp(leak + g) - 1 as a cubic in the conductance g, exact for the leak alone.
+    # exp(leak + g) - 1 as a quartic in the conductance g, exact for the leak alone.
     growth0: Any
     growth1: Any
     growth2: Any
     growth3: Any
+    growth4: Any
     threshold: Any
     reset: Any
     hold: Any
@@ -57,14 +59,30 @@ def make_rule(
     """`leak` and the rates are `dt / tau`. Current synapses have no `reversals`."""
     shunt = float(reversals is not None)
     exc_reversal, inh_reversal = reversals or (1.0, -1.0)
+    exc_reversal *= _early_input_share(leak, exc_rate)
+    inh_reversal *= _early_input_share(leak, inh_rate)
     growth = math.exp(min(leak, 20.0))
     return Rule(
         leak, shunt, exc_reversal, inh_reversal,
         math.exp(-exc_rate), math.exp(-inh_rate),
         -1 / math.expm1(-exc_rate), -1 / math.expm1(-inh_rate),
-        math.expm1(min(leak, 20.0)), growth, growth / 2, growth / 6,
+        math.expm1(min(leak, 20.0)), growth, growth / 2, growth / 6, growth / 24,
         threshold, reset, float(hold), max(inh_reversal, 0.0),
     )  # fmt: skip
+
+
+def _early_input_share(leak: float, rate: float) -> float:
+    """What is left of a decaying input at the end of a step, over what is left of its mean.
+
+    It comes early in the step, so more of it leaks. Scaling the drive by this is exact for a
+    current, and removes the leading error for a conductance.
+    """
+
+    def mean_decay(exponent: float) -> float:
+        return -math.expm1(-exponent) / exponent if exponent else 1.0
+
+    left = math.exp(-min(leak, rate)) * mean_decay(abs(rate - leak))
+    return left / (mean_decay(leak) * mean_decay(rate))
 
 
 @inline
@@ -72,11 +90,10 @@ def step_gain(rule: Rule, conductance: Any, capped: Any) -> Any:
     """`(1 - exp(-z)) / z` for `z = leak + conductance`, with one division.
 
     It tends to `1 / z` as the true one does, so a burst pulls the potential to the reversal
-    potential and no further. `capped` is the conductance, limited so that its cube stays finite.
+    potential and no further. `capped` is the conductance, limited so that its powers stay finite.
     """
-    growth = rule.growth0 + capped * (
-        rule.growth1 + capped * (rule.growth2 + capped * rule.growth3)
-    )
+    high = rule.growth2 + capped * (rule.growth3 + capped * rule.growth4)
+    growth = rule.growth0 + capped * (rule.growth1 + capped * high)
     total = rule.leak + conductance
     return growth / (total + total * growth)
 
