@@ -101,5 +101,5 @@ def test_with_no_configuration_none_is_written(home):
 
 def test_a_report_without_the_extra_gives_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "spynnaker", None)
-    with pytest.raises(ImportError, match=r"pip install 'torchevdown\[spinnaker\]'"):
+    with pytest.raises(ImportError, match="pip install sPyNNaker"):
         map_to_board(LIFPool(SIZE, 4), busy_events())

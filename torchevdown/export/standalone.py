@@ -28,7 +28,11 @@ FORMAT_VERSION = 1
 SETTINGS_FILE, ARRAYS_FILE, INPUT_FILE = "network.json", "network.npz", "input.npz"
 SOURCE_LABEL, OUTPUT_LABEL = "torchevdown_input", "torchevdown_output"
 # Each simulator's module, and the extra of torchevdown that installs it.
-SIMULATORS = {"nest": ("pyNN.nest", "pynn"), "spinnaker": ("spynnaker.pyNN", "spinnaker")}
+# Each back end's module, and its packages: this script also runs where torchevdown is absent.
+SIMULATORS = {
+    "nest": ("pyNN.nest", "PyNN nest-simulator"),
+    "spinnaker": ("spynnaker.pyNN", "sPyNNaker"),
+}
 # NEST drops or refuses input that comes no later than the shortest delay.
 LEAD_STEPS = 3
 LONGEST_DELAY_STEPS = 100
@@ -125,18 +129,17 @@ class Layer:
 
 
 def load_simulator(name: str) -> Any:
-    module, extra = SIMULATORS[name]
     try:
         with warnings.catch_warnings():
             # PyNN tries to compile NEST models that this network does not use.
             warnings.filterwarnings("ignore", module=r"pyNN\.nest\.simulator")
-            return importlib.import_module(module)
+            return importlib.import_module(SIMULATORS[name][0])
     except ModuleNotFoundError as error:
-        raise ImportError(missing_extra(error.name, extra)) from error
+        raise ImportError(missing_extra(error.name, name)) from error
 
 
-def missing_extra(module: str | None, extra: str) -> str:
-    return f"{module} is not installed; run: pip install 'torchevdown[{extra}]'"
+def missing_extra(module: str | None, simulator: str) -> str:
+    return f"{module} is not installed; run: pip install {SIMULATORS[simulator][1]}"
 
 
 def is_spinnaker(sim: Any) -> bool:
