@@ -7,6 +7,9 @@ import numpy as np
 from torchevdown.events import LATEST_TIME, Columns
 from torchevdown.grid import LONGEST_SIDE, Size, as_sensor_size
 
+# In microseconds. Events that all miss a clip by more are on another clock, as a camera's are.
+CLOCK_SLACK = 2_000_000
+
 
 def checked_and_sorted(columns: Columns, sensor_size: Size) -> Columns:
     """Non-empty events in time order, ties as they came."""

@@ -237,9 +237,13 @@ def _not_events(value: Any) -> str:
             "events must be a NumPy structured array with fields x, y, t and p, or "
             f"torchevdown.Events, got {type(value).__name__}"
         )
+    if len(value.shape) > 2:
+        return (
+            f"a {type(value).__name__} of shape {tuple(value.shape)} looks like frames; "
+            "put the downscaler before the step that makes frames, or use LIFPool.layer()"
+        )
     return (
         f"a plain {type(value).__name__} of shape {tuple(value.shape)} does not say which column "
         "is which; name them with numpy.lib.recfunctions.unstructured_to_structured(array, "
-        'names=["x", "y", "t", "p"]) or torchevdown.Events(x, y, t, p). For frames, use '
-        "LIFPool.layer()"
+        'names=["x", "y", "t", "p"]) or torchevdown.Events(x, y, t, p)'
     )

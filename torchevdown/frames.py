@@ -6,12 +6,9 @@ import numpy as np
 import torch
 
 from torchevdown.arguments import whole_number
-from torchevdown.checks import check_events
+from torchevdown.checks import CLOCK_SLACK, check_events
 from torchevdown.events import LATEST_TIME, Events, Form
 from torchevdown.grid import as_sensor_size
-
-# Events that begin this many clip lengths late are on another clock, such as the epoch's.
-_FAR = 1000
 
 
 class ToFrames(torch.nn.Module):
@@ -48,10 +45,13 @@ class ToFrames(torch.nn.Module):
             check_events(columns, self.sensor_size)
             x, y, t = (column.astype(np.int64) for column in columns[:3])
             step = (t - self.start_time) // self.time_window
-            if step.min() >= self.steps * _FAR:
+            first, last = int(t.min()), int(t.max())
+            end = self.start_time + self.steps * self.time_window
+            if first > end + CLOCK_SLACK or last < self.start_time - CLOCK_SLACK:
                 raise ValueError(
-                    f"the events begin at t = {t.min()}, far past the last frame; set start_time, "
-                    "or subtract the recording's first timestamp before downscaling"
+                    f"the events span t = {first} to {last}, and the frames {self.start_time} to "
+                    f"{end}; set start_time, or subtract the recording's first timestamp before "
+                    "downscaling"
                 )
             bins = ((step * 2 + (columns.p > 0)) * height + y) * width + x
             bins = bins[(step >= 0) & (step < self.steps)]

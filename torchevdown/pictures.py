@@ -88,7 +88,8 @@ def compare(
     """
     panels = _panels(events, sensor_size, downscalers, start, duration)
     figure = _empty_figure(panels)
-    _show(figure, panels, start, start + duration)
+    end = max(int(panel.times.max(initial=start)) for panel in panels) + 1
+    _show(figure, panels, start, min(start + duration, end))
     return figure
 
 

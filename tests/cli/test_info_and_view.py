@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -11,6 +12,9 @@ def test_info_gives_the_format_size_counts_and_span(cli, source):
     for fact in ("EVT2", "40x24 (from the header)", f"150,000 ({EVENTS['p'].sum():,} ON"):
         assert fact in printed
     assert f"{span:,} us" in printed
+    totals = np.bincount(EVENTS["t"]).cumsum()
+    busiest = totals[10_000:] - totals[:-10_000]
+    assert f"{100 * busiest.max():,} events/s over the busiest 10 ms" in printed
 
 
 def test_info_counts_a_large_file_only_on_request(cli, source, monkeypatch):

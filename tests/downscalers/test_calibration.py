@@ -85,7 +85,7 @@ def test_a_chain_tunes_its_last_tunable_stage_against_its_own_input():
 @pytest.mark.parametrize(
     ("samples", "budget", "error", "message"),
     [
-        (SAMPLES, {"keep": 1.5}, ValueError, "out of range.*probability reaches keep=0 to keep=1$"),
+        (SAMPLES, {"keep": 1.5}, ValueError, "out of range: it is a share"),
         (SAMPLES, {"rate": 1e6}, ValueError, r"reaches rate=0 to rate=4\.00.e\+04"),
         (SAMPLES, {}, ValueError, "exactly one of"),
         (SAMPLES, {"keep": 0.1, "rate": 9}, ValueError, "exactly one of"),
@@ -106,8 +106,8 @@ def test_a_failed_calibration_says_why_and_changes_nothing(samples, budget, erro
 
 
 def test_more_than_the_neurons_can_fire_is_out_of_range():
-    with pytest.raises(ValueError, match="keep=50 is out of range"):
-        LIFPool(SIZE, 4, dt=1000).calibrate(SAMPLES, 50)
+    with pytest.raises(ValueError, match=r"keep=0\.9 is out of range.*weight reaches keep=0 to"):
+        LIFPool(SIZE, 4, dt=10_000).calibrate(SAMPLES, 0.9)
 
 
 def test_a_method_with_nothing_to_tune_says_so():

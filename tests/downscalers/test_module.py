@@ -181,10 +181,10 @@ def test_frames_have_one_shape_even_for_a_sample_that_comes_out_empty():
     assert wanted.any() and torch.equal(frames, wanted)
 
 
-def test_frames_refuse_events_on_another_clock():
+@pytest.mark.parametrize("start", [1_700_000_000_000_000, 11_700_000, -5_000_000])
+def test_frames_refuse_events_on_another_clock(start):
     late = EVENTS.copy()
-    late["t"] += 1_700_000_000_000_000
+    late["t"] += start
     with pytest.raises(ValueError, match="set start_time"):
         ToFrames(SIZE, time_window=1000, steps=100)(late)
-    start = 1_700_000_000_000_000
     assert ToFrames(SIZE, time_window=1000, steps=100, start_time=start)(late).sum() == len(late)

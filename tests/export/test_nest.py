@@ -150,10 +150,10 @@ def test_bad_arguments_are_named(down, simulator, error, message):
 
 
 @pytest.mark.parametrize(
-    ("simulator", "module", "extra"),
-    [("nest", "pyNN.nest", "pynn"), ("spinnaker", "spynnaker.pyNN", "spinnaker")],
+    ("simulator", "module", "packages"),
+    [("nest", "pyNN.nest", "PyNN nest-simulator"), ("spinnaker", "spynnaker.pyNN", "sPyNNaker")],
 )
-def test_a_missing_extra_gives_its_command(monkeypatch, simulator, module, extra):
+def test_a_missing_extra_gives_its_command(monkeypatch, simulator, module, packages):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ImportError, match=rf"pip install 'torchevdown\[{extra}\]'"):
+    with pytest.raises(ImportError, match=f"pip install {packages}"):
         run_pynn(LIFPool(SIZE, 4), busy_events(), simulator)

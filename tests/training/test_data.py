@@ -9,6 +9,7 @@ from tests.synthetic import random_events
 from tests.training.runs import config_of, save_gesture
 from torchevdown import Funnel
 from torchevdown.training import simulated
+from torchevdown.training.datasets import NMNIST
 from torchevdown.training.run import run
 from torchevdown.training.splits import Splits
 
@@ -92,6 +93,11 @@ def test_only_the_download_option_asks_for_the_network(tmp_path, data):
         _ = splits_of(*data, f"data.root={tmp_path}").test
     with pytest.raises(WouldDownload):
         _ = splits_of(*data, f"data.root={tmp_path}", "data.download=true").test
+
+
+def test_our_classes_never_download_by_themselves(tmp_path):
+    with pytest.raises(FileNotFoundError, match="open_dataset"):
+        NMNIST(str(tmp_path))
 
 
 def test_a_tonic_set_with_named_classes_and_no_split_or_size_needs_only_settings(tmp_path):

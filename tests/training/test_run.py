@@ -48,12 +48,15 @@ def test_a_run_leaves_its_files_and_says_that_its_data_is_simulated(finished):
 
 
 def test_a_checkpoint_predicts_from_raw_events_as_the_run_did(finished):
-    classifier, result = load_checkpoint(finished / "model.ckpt"), result_in(finished)
+    classifier, result = load_checkpoint(finished), result_in(finished)
     recordings = [TEST_SET[index][0] for index in range(23)]
     for events in recordings:
         events["t"] += 1_700_000_000_000_000
     assert [classifier.predict(events) for events in recordings] == result["predictions"]
     assert classifier.predict(Events.from_numpy(recordings[0])) == result["predictions"][0]
+    late = recordings[1]
+    small = classifier.downscaler(late[late["t"] - late["t"][0] < 150_000])
+    assert classifier.predict_downscaled(small, late["t"][0]) == result["predictions"][1]
     clips = [e[e["t"] - e["t"][0] // 1000 * 1000 < 150_000] for e in recordings]
     kept = sum(len(classifier.downscaler(clip)) for clip in clips) / sum(map(len, clips))
     assert result["events_kept"] == pytest.approx(kept)

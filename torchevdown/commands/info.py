@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from torchevdown.io import Reader
 
 QUICK_BYTES = 8 << 20
+# In microseconds: that of --max-rate.
+PEAK_WINDOW = 10_000
 _SIZE_SOURCES = {
     "header": "from the header",
     "caller": "from --sensor-size",
@@ -56,8 +58,15 @@ def _facts(reader: Reader, scan: bool) -> Iterator[tuple[str, str]]:
 
 
 def _event_facts(reader: Reader) -> Iterator[tuple[str, str]]:
-    count = on = first = last = 0
+    import numpy as np
+
+    count = on = first = last = peak = 0
+    recent = np.empty(0, np.int64)
     for chunk in reader:
+        times = np.append(recent, chunk["t"])
+        starts = times.searchsorted(chunk["t"] - PEAK_WINDOW, "right")
+        peak = max(peak, int((np.arange(len(recent), len(times)) - starts).max()) + 1)
+        recent = times[starts[-1] :]
         first, last = first if count else int(chunk["t"][0]), int(chunk["t"][-1])
         count, on = count + len(chunk), on + int(chunk["p"].sum())
     yield "events", f"{count:,} ({on:,} ON, {count - on:,} OFF)"
@@ -65,3 +74,4 @@ def _event_facts(reader: Reader) -> Iterator[tuple[str, str]]:
         yield "span", f"{last - first:,} us, from t = {first:,}"
     if last > first:
         yield "rate", f"{count / (last - first) * 1e6:,.0f} events/s"
+        yield "peak", f"{peak / PEAK_WINDOW * 1e6:,.0f} events/s over the busiest 10 ms"

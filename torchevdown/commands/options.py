@@ -121,6 +121,8 @@ class Method:
 
     def __init__(self, arguments: argparse.Namespace, name: str | None = None) -> None:
         self._max_rate = arguments.max_rate
+        if None not in (arguments.rate, self._max_rate) and arguments.rate > self._max_rate:
+            raise ValueError("--rate is the mean that it is tuned to, and cannot exceed --max-rate")
         self._trained: Downscaler | None = None
         self._tuned: dict[str, Any] | None = None
         self._settings: dict[str, Any] = {}
@@ -149,6 +151,7 @@ class Method:
             note(
                 f"{self.name}: {reached.parameter}={reached.value:.6g} keeps {reached.keep:.2%} "
                 f"of {sum(map(len, samples)):,} sample events, at {reached.rate:,.0f} events/s"
+                + ("" if self._max_rate is None else ", before --max-rate trims its peaks")
             )
 
     def build(self, sensor_size: Sequence[int] | None) -> Downscaler:
@@ -163,7 +166,8 @@ class Method:
             if sensor_size and down.sensor_size and down.sensor_size[:2] != tuple(sensor_size[:2]):
                 raise ValueError(
                     f"{self.name} was trained on a {size_text(down.sensor_size)} sensor, and this "
-                    f"one is {size_text(sensor_size)}; if that is wrong, pass --sensor-size"
+                    f"one is {size_text(sensor_size)}; use a recording from the same camera, with "
+                    "--sensor-size if the file does not state it"
                 )
         else:
             try:

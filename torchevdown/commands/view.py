@@ -39,7 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
     size = options.announced_size(reader)
     names = arguments.method or [str(arguments.checkpoint or arguments.default_method)]
     downscalers = {
-        Path(name).name: options.make_downscaler(arguments, size, reader, name) for name in names
+        Path(name).name: options.make_downscaler(arguments, size, reader, name)
+        for name in names
+        if name != "none"  # The original is always drawn.
     }
     with destination as partial:
         if suffix == ".gif":

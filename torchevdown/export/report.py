@@ -64,15 +64,15 @@ class BoardReport:
 
     def _how_to_fit(self) -> str:
         remedies = ["use a larger factor or a smaller target_size", "crop the sensor"]
-        if self.dt < _BOARD_DT:
+        if self.dt < _BOARD_DT and _fewest_cores(self.neurons) < self.board.usable_cores:
             remedies.insert(0, f"set dt={_BOARD_DT}, which takes fewer cores")
         larger = BOARDS["spinn5"]
         if self.board != larger and _fewest_cores(self.neurons) < larger.usable_cores:
             remedies.append(f"try a {larger.name}")
         return (
-            f"{self.neurons:,} neurons take at least {_fewest_cores(self.neurons):,} of the "
-            f"{self.board.usable_cores} cores, and the sources and the system take more. To make "
-            f"it fit, {'; or '.join(remedies)}."
+            f"{self.neurons:,} neurons take at least {_fewest_cores(self.neurons):,} cores, and "
+            f"the sources and the system take more. The board has {self.board.usable_cores}. To "
+            f"make it fit, {'; or '.join(remedies)}."
         )
 
     def __str__(self) -> str:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from torchevdown.arguments import whole_number
-from torchevdown.checks import check_events
+from torchevdown.checks import CLOCK_SLACK, check_events
 from torchevdown.events import Events, Form
 from torchevdown.grid import as_sensor_size
 from torchevdown.kernels.slayer.binning import STEP_US, are_valid, bin_events
@@ -19,7 +19,6 @@ Shape = tuple[int, int, int]
 """The height, width and channels of a layer of neurons, which are numbered in that order."""
 
 _LARGEST_COUNT = 2**24
-_LATEST_START_US = 60_000_000
 
 
 def as_count(name: str, value: int) -> int:
@@ -152,6 +151,6 @@ def _checked_fields(events: np.ndarray | Events, width: int, height: int, steps:
     if not are_valid(fields, width, height):
         check_events(columns, (width, height))
         raise ValueError(f"a sample has the negative time {fields[2].min()}: steps count from 0")
-    if len(events) and (start := fields[2].min()) > max(_LATEST_START_US, steps * STEP_US):
+    if len(events) and (start := fields[2].min()) > steps * STEP_US + CLOCK_SLACK:
         raise ValueError(f"a sample starts at t = {start} us, but steps count from 0: shift it")
     return fields

@@ -24,7 +24,6 @@ from torchevdown.study.camera import camera_correlation
 from torchevdown.study.plan import Setting, as_list, plan
 from torchevdown.study.source import open_source
 from torchevdown.training.classifier import load_checkpoint
-from torchevdown.training.fitting import CHECKPOINT
 from torchevdown.training.run import run
 
 _NO_EFFECT_ON_RESULTS = "root", "download", "num_workers", "memory_gb", "enable_progress_bar"
@@ -157,7 +156,7 @@ class Study:
             first.finish()
             if "unreachable" in (outcome := first.read() or {}):
                 return outcome
-            downscaler = load_checkpoint(first.folder / CHECKPOINT).downscaler
+            downscaler = load_checkpoint(first.folder).downscaler
         else:
             downscaler = build_downscaler(setting.config, self.source.sensor_size)
             if setting.budget is not None:

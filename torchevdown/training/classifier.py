@@ -3,6 +3,7 @@
 import os
 import pickle
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from torchevdown.presets import build_downscaler
 from torchevdown.slayer import Network, SpikeBatch, build_network
 
 FORMAT_VERSION = 1
+CHECKPOINT = "model.ckpt"
 STEP_US = 1000
 _CLIP_DTYPE = np.dtype([("x", "u2"), ("y", "u2"), ("t", "i8"), ("p", "?")])
 
@@ -60,7 +62,7 @@ class Classifier(torch.nn.Module):
         self.classes, self.settings = list(classes), dict(settings)
 
     def forward(self, recordings: Sequence[np.ndarray | Events]) -> torch.Tensor:
-        return self.network(self.spikes(recordings).to(next(self.network.parameters()).device))
+        return self._counts(self.spikes(recordings))
 
     def spikes(self, recordings: Sequence[np.ndarray | Events]) -> SpikeBatch:
         """The network's input for these recordings."""
@@ -72,6 +74,17 @@ class Classifier(torch.nn.Module):
     def predict(self, events: np.ndarray | Events) -> int:
         """The label of one recording."""
         return int(self([events]).argmax())
+
+    @torch.no_grad()
+    def predict_downscaled(self, small: np.ndarray | Events, start_time: int) -> int:
+        """The label of the downscaler's output, such as a board's, for events from `start_time`."""
+        events = small.numpy() if isinstance(small, Events) else small.copy()
+        events["t"] -= int(start_time) // STEP_US * STEP_US
+        spikes = SpikeBatch.from_events([events], self.network.sensor_size, self.network.steps)
+        return int(self._counts(spikes).argmax())
+
+    def _counts(self, spikes: SpikeBatch) -> torch.Tensor:
+        return self.network(spikes.to(next(self.network.parameters()).device))
 
     def description(self) -> dict[str, Any]:
         """Plain values that, with the `state_dict`, rebuild it."""
@@ -97,8 +110,8 @@ def read_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def load_checkpoint(path: str | os.PathLike[str]) -> Classifier:
-    """The classifier in a run's `model.ckpt`, on the CPU and in evaluation mode."""
-    checkpoint = read_checkpoint(path)
+    """The classifier in a run's folder or its `model.ckpt`, on the CPU and in evaluation mode."""
+    checkpoint = read_checkpoint(Path(path, CHECKPOINT) if Path(path).is_dir() else path)
     stored = checkpoint["torchevdown"]
     downscaler = build_downscaler(stored["downscaler"], stored["sensor_size"])
     with torch.random.fork_rng(devices=[]):

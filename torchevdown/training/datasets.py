@@ -1,4 +1,4 @@
-"""tonic's data sets from a local folder. They touch the network only when told to."""
+"""tonic's data sets from a local folder. Only `open_dataset` can touch the network."""
 
 import inspect
 from pathlib import Path
@@ -16,6 +16,12 @@ class _LocalFiles(tonic.Dataset):
 
     def _check_exists(self) -> bool:
         return any(Path(self.location_on_system, self.folder_name).glob(self.pattern))
+
+    def download(self) -> None:
+        raise FileNotFoundError(
+            f"no data in {self.location_on_system}; open_dataset also looks in the folder above, "
+            "and can download"
+        )
 
 
 class NMNIST(_LocalFiles, tonic.datasets.NMNIST):
@@ -37,7 +43,7 @@ def has_test_split(dataset_class: type) -> bool:
     return "train" in inspect.signature(dataset_class).parameters
 
 
-def open_dataset(dataset_class: type, root: str, download: bool, **options: Any) -> Any:
+def open_dataset(dataset_class: type, root: str, download: bool = False, **options: Any) -> Any:
     """The data set in `root/<ClassName>`, as tonic lays it out, or else in `root` itself."""
     dataset: Any = object.__new__(dataset_class)
 
@@ -53,7 +59,8 @@ def open_dataset(dataset_class: type, root: str, download: bool, **options: Any)
                 f"no {dataset_class.__name__} data in {root}: pass data.download=true, or put the "
                 f"files in {place} by hand, or point data.root at them"
             )
-        dataset_class.download(dataset)  # type: ignore[attr-defined]
+        tonics: Any = tonic.Dataset if isinstance(dataset, _LocalFiles) else dataset_class
+        tonics.download(dataset)
 
     # tonic's constructors call `download` as soon as they miss their files.
     dataset.download = find_files

@@ -21,9 +21,9 @@ from torchevdown.slayer import (
     scale_to_data,
     transfer,
 )
-from torchevdown.training.classifier import Classifier, load_checkpoint
+from torchevdown.training.classifier import CHECKPOINT, Classifier, load_checkpoint
 from torchevdown.training.data_module import EventData
-from torchevdown.training.fitting import CHECKPOINT, fit
+from torchevdown.training.fitting import fit
 from torchevdown.training.module import FineTuning
 from torchevdown.training.splits import Splits
 
@@ -39,7 +39,7 @@ def source_classifier(config: DictConfig, splits: Splits, folder: Path) -> Class
     if path.is_dir() and not (path / CHECKPOINT).exists():
         source = _at_full_resolution(load_published(path), splits)
     else:
-        source = load_checkpoint(path / CHECKPOINT if path.is_dir() else path)
+        source = load_checkpoint(path)
     has = *source.downscaler.grid.sensor_size, source.network.classes
     needs = *splits.sensor_size, len(splits.classes)
     if has != needs:
@@ -98,7 +98,7 @@ def _pretrained(config: DictConfig, splits: Splits, shared_folder: Path) -> Clas
             data = EventData(splits, classifier.downscaler, config.seed)
             fit(module, data, folder, {**config.trainer, "max_epochs": model.pretrain_epochs})
             (folder / "done").touch()
-    return load_checkpoint(folder / CHECKPOINT)
+    return load_checkpoint(folder)
 
 
 def _key(config: DictConfig, splits: Splits) -> str:

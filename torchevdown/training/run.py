@@ -15,9 +15,9 @@ from torchevdown.arguments import number, whole_number
 from torchevdown.atomic import write_text
 from torchevdown.presets import build_downscaler
 from torchevdown.training import outputs
-from torchevdown.training.classifier import Classifier
+from torchevdown.training.classifier import CHECKPOINT, Classifier
 from torchevdown.training.data_module import EventData, is_learned
-from torchevdown.training.fitting import CHECKPOINT, fit
+from torchevdown.training.fitting import fit
 from torchevdown.training.module import FineTuning
 from torchevdown.training.pretraining import carried_network, source_classifier
 from torchevdown.training.splits import Splits
