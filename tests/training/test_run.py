@@ -249,11 +249,13 @@ def test_the_published_weights_fire_and_train_after_downscaling(
         before_step(self, optimizer)
 
     monkeypatch.setattr(FineTuning, "on_before_optimizer_step", record)
+    # The gesture network's dropout hides a small gain, and a large rate overshoots on the digits.
+    epochs, rate = (3, 0.01) if data == "nmnist" else (5, 0.03)
     config = config_of(
         f"data={data}", f"data.root={small_sets}", f"model.pretrained={PUBLISHED[data]}",
         f"downscaler={method}", f"downscaler.factor={factor}", "data.steps=300",
-        "data.validation_share=0", "data.batch_size=20", "trainer.max_epochs=3",
-        "model.learning_rate=0.01", "trainer.enable_progress_bar=false",
+        "data.validation_share=0", "data.batch_size=20", f"trainer.max_epochs={epochs}",
+        f"model.learning_rate={rate}", "trainer.enable_progress_bar=false",
     )  # fmt: skip
     run(config, tmp_path, pictures=False)
     losses = np.loadtxt(tmp_path / "curves.csv", delimiter=",", skiprows=1)[:, 2]
