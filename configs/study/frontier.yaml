@@ -15,7 +15,7 @@ methods:
     label: lif_slow  # Where lif_learned starts.
     set: {dt: 1000, synapse: current, neuron: {tau_m_ms: 200, tau_syn_exc_ms: 20, tau_syn_inh_ms: 20}}
     default: false
-  - {method: lif_learned, factors: [3], budgets: [0.01, 0.025, 0.05], default: false}
+  - {method: lif_learned, factors: [3], default: false}
 factors: [3, 4]
 budgets: [0.01, 0.025, 0.05, 0.1]
 seeds: [0, 1, 2]
