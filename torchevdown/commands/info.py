@@ -74,4 +74,5 @@ def _event_facts(reader: Reader) -> Iterator[tuple[str, str]]:
         yield "span", f"{last - first:,} us, from t = {first:,}"
     if last > first:
         yield "rate", f"{count / (last - first) * 1e6:,.0f} events/s"
+    if last - first >= PEAK_WINDOW:
         yield "peak", f"{peak / PEAK_WINDOW * 1e6:,.0f} events/s over the busiest 10 ms"
