@@ -50,6 +50,8 @@ def lif(events, down):
     kept = np.exp((times - dt) / n.tau_m_ms)
     inputs = np.exp(-times / n.tau_syn_exc_ms), np.exp(-times / n.tau_syn_inh_ms)
     shares = [np.average(kept, weights=each) / kept.mean() for each in inputs]
+    if down.synapse == "conductance":
+        shares = np.maximum(shares, 0.9)
     for step, count in enumerate(counts, first):
         exc, inh = exc + count * weights, inh + count[::-1] * weights * down.mutual
         e, i = (

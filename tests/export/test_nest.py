@@ -39,6 +39,14 @@ def test_nest_agrees_on_a_gesture(mutual, synapse, dt):
 
 @needs_nest
 @needs_data
+@pytest.mark.parametrize("dt", [20_000, 50_000])
+def test_the_count_stays_near_nests_in_steps_as_long_as_the_time_constants(dt):
+    down, events = LIFPool(GESTURE_SIZE, 4, dt=dt), short_gesture(600)
+    assert len(down(events)) == pytest.approx(len(run_pynn(down, events)), rel=0.05)
+
+
+@needs_nest
+@needs_data
 def test_nest_agrees_on_the_whole_sensor():
     down, events = LIFPool(GESTURE_SIZE, 4, dt=1000), short_gesture(300)
     assert_agree(run_pynn(down, events), down(events), down.dt)

@@ -17,6 +17,9 @@ SLEEP_CONDUCTANCE = 0.2
 # Smaller traces move no float32 potential. The floor keeps them from going denormal, which is slow.
 TRACE_FLOOR = 1e-20
 _LONGEST_JUMP = 4096
+# In a step as long as the time constants, a conductance that fires saturates, and the leak takes
+# far less than `_early_input_share` says. This floor keeps the count near NEST's.
+_LEAST_SHARE = 0.9
 # A row of the jump table: three quadratics in the traces, then each trace's decay.
 KEEP, FROM_EXC, FROM_INH, EXC_DECAY, INH_DECAY = 0, 6, 12, 18, 19
 
@@ -59,8 +62,8 @@ def make_rule(
     """`leak` and the rates are `dt / tau`. Current synapses have no `reversals`."""
     shunt = float(reversals is not None)
     exc_reversal, inh_reversal = reversals or (1.0, -1.0)
-    exc_reversal *= _early_input_share(leak, exc_rate)
-    inh_reversal *= _early_input_share(leak, inh_rate)
+    exc_reversal *= max(_early_input_share(leak, exc_rate), shunt * _LEAST_SHARE)
+    inh_reversal *= max(_early_input_share(leak, inh_rate), shunt * _LEAST_SHARE)
     growth = math.exp(min(leak, 20.0))
     return Rule(
         leak, shunt, exc_reversal, inh_reversal,
