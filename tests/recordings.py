@@ -25,6 +25,12 @@ def read_five_byte_events(path):
     return events
 
 
+def write_five_byte_events(path, events):
+    t, on = events["t"], events["p"] * 128
+    fields = events["x"], events["y"], on | t >> 16, t >> 8, t
+    np.column_stack(fields).astype(np.uint8).tofile(path)
+
+
 def gesture(label):
     return read_five_byte_events(DATA / "gesture" / f"class{label}.bs2")
 

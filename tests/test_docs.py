@@ -3,12 +3,11 @@
 import re
 from pathlib import Path
 
-import numpy as np
 import pytest
 import tonic
 import torch
 
-from tests.recordings import DATA, GESTURE_SIZE, needs_data
+from tests.recordings import DATA, GESTURE_SIZE, needs_data, write_five_byte_events
 from tests.synthetic import random_events
 from tests.training.runs import quick_run
 from torchevdown import Funnel
@@ -38,9 +37,7 @@ def for_datasets(monkeypatch):
         # The two-event sample comes out empty.
         for count in (2, 5000, 20_000):
             events = random_events(count, (34, 34), 300_000, digit)
-            t, on = events["t"], events["p"] * 128
-            fields = events["x"], events["y"], on | t >> 16, t >> 8, t
-            np.column_stack(fields).astype(np.uint8).tofile(folder / f"{count}.bin")
+            write_five_byte_events(folder / f"{count}.bin", events)
     return {}
 
 

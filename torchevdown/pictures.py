@@ -88,8 +88,7 @@ def compare(
     """
     panels = _panels(events, sensor_size, downscalers, start, duration)
     figure = _empty_figure(panels)
-    end = max(int(panel.times.max(initial=start)) for panel in panels) + 1
-    _show(figure, panels, start, min(start + duration, end))
+    _show(figure, panels, start, start + _recorded(panels, start, duration))
     return figure
 
 
@@ -107,7 +106,7 @@ def animate(
     whole_number("frames", frames, 1, MOST_FRAMES)
     whole_number("fps", fps, 1, 50)
     panels = _panels(events, sensor_size, downscalers, start, duration)
-    duration = min(duration, int(panels[0].times.max(initial=start)) + 1 - start)
+    duration = _recorded(panels, start, duration)
     step = math.ceil(duration / frames)
     figure, images = _empty_figure(panels), []
     canvas = FigureCanvasAgg(figure)
@@ -173,6 +172,11 @@ def _as_chunks(events: Recording) -> Iterable[np.ndarray]:
         return whole
     times = Form.of(whole).columns(whole).t
     return [whole[np.argsort(times, kind="stable")] if (times[1:] < times[:-1]).any() else whole]
+
+
+def _recorded(panels: list[_Panel], start: int, duration: int) -> int:
+    """As much of `duration` as any panel has events for."""
+    return min(duration, max(int(panel.times.max(initial=start)) for panel in panels) + 1 - start)
 
 
 def _empty_figure(panels: Sequence[_Panel]) -> Figure:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import pytest
+import torch
 
 from torchevdown import (
     Chain,
@@ -11,6 +12,7 @@ from torchevdown import (
     EventCount,
     EveryKth,
     Funnel,
+    LearnedLIFPool,
     LIFPool,
     LogLuminance,
     RandomSample,
@@ -28,6 +30,15 @@ def limited(size, factor=None, **geometry):
     return RateLimit(EventCount(size, factor, **geometry, threshold=0.25), rate=5000)
 
 
+def learned(size, factor=None, **geometry):
+    """As if trained: no part is where it began."""
+    down = LearnedLIFPool(size, factor, **geometry)
+    generator = torch.Generator().manual_seed(0)
+    for part in (down.log_gains, down.log_inhibition, down.log_taus):
+        part.data.uniform_(-0.2, 0.2, generator=generator)
+    return down
+
+
 OFFLINE = {
     "linear": partial(LogLuminance, interpolation="linear"),
     "cubic": partial(LogLuminance, interpolation="cubic"),
@@ -42,6 +53,7 @@ STREAMING = {
     "lif_mutual": LIFPool,
     "lif_separate": partial(LIFPool, mutual=False, dt=1000),
     "lif_current": partial(LIFPool, synapse="current"),
+    "lif_learned": learned,
     "coarse_time": CoarseTime,
     "every_kth": partial(EveryKth, k=2.7),
     "random": RandomSample,
@@ -62,4 +74,6 @@ def every_method_but(*names):
 
 
 every_method = every_method_but()
+# The learned pool has a gain for each cell, so it needs a sensor_size.
+every_method_of_any_size = every_method_but("lif_learned")
 every_streaming_method = every_method_but(*OFFLINE)

@@ -25,7 +25,10 @@ def test_calibration_lands_on_the_share_and_reports_it(method):
     assert down.calibrate(SAMPLES, keep=0.15) is down
     assert share_kept(down, SAMPLES) == down.calibration.keep == pytest.approx(0.15, rel=0.02)
     assert down.calibration.is_on_target
-    assert [value.item() for value in down.state_dict().values()][-1] == down.calibration.value
+    stored = [
+        v for name, v in down.state_dict().items() if name.endswith(down.calibration.parameter)
+    ]
+    assert stored[-1].item() == down.calibration.value
 
 
 def test_a_rate_is_in_events_per_second_of_the_samples():

@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
 
-from tests.downscalers.methods import every_method, every_streaming_method
+from tests.downscalers.methods import (
+    OFFLINE,
+    every_method,
+    every_method_but,
+)
 from tests.synthetic import events_of, random_events, rows_of, through_stream
 from torchevdown import Chain, CoarseTime, EventCount, EveryKth, Funnel, LIFPool, LogLuminance
 
@@ -20,7 +24,7 @@ def test_a_chain_is_its_stages_in_turn(method):
         np.testing.assert_array_equal(chain(EVENTS), wanted)
 
 
-@every_streaming_method
+@every_method_but(*OFFLINE, "lif_learned")  # That needs a sensor_size.
 def test_chunks_change_nothing_on_either_side_of_a_stage(method):
     chain = Chain(LIFPool(SIZE, 1, weight=0.3), method(None, 2), LIFPool(None, 1, weight=0.3))
     whole = chain(EVENTS)

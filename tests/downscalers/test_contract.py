@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.downscalers.methods import every_method, every_streaming_method
+from tests.downscalers.methods import every_method, every_method_of_any_size, every_streaming_method
 from tests.synthetic import events_of, random_events, rows_of, through_stream
 from torchevdown import EventCount, Events, Funnel, LIFPool, LogLuminance, Neuron
 
@@ -50,7 +50,7 @@ def test_tensors_in_give_tensors_out(method, events, types):
     np.testing.assert_array_equal(small.numpy(), down(events))
 
 
-@every_method
+@every_method_of_any_size
 @pytest.mark.parametrize("size", [SIZE, None])
 def test_empty_input_gives_empty_output(method, events, size):
     small = method(size, 4)(events[:0])
@@ -65,7 +65,7 @@ def test_a_call_sorts_stably(method):
     np.testing.assert_array_equal(method(SIZE, 4)(events), method(SIZE, 4)(ordered))
 
 
-@every_method
+@every_method_of_any_size
 @pytest.mark.parametrize("geometry", [{"factor": 4}, {"target_size": (5, 4)}])
 def test_no_sensor_size_means_the_samples_extent(method, events, geometry):
     down = method(None, **geometry)
@@ -79,7 +79,7 @@ def test_a_stream_needs_a_sensor_size(method):
         method(None, 4).stream()
 
 
-@every_method
+@every_method_of_any_size
 def test_a_sample_smaller_than_the_target_is_spread_out(method):
     small = method(None, target_size=(8, 8))(random_events(900, (4, 2), 9000))
     assert set(small["x"]) == {0, 2, 4, 6} and set(small["y"]) == {0, 4}

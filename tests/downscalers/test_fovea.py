@@ -39,7 +39,7 @@ def within(events, x, y, width, height):
 
 
 # The others number the cells, or count across them.
-@every_method_but("every_kth", "random", "density", "limited", "chained")
+@every_method_but("every_kth", "random", "density", "limited", "chained", "lif_learned")
 def test_the_fovea_is_at_factor_one_and_the_corner_as_without_it(method):
     down, plain = method(SIZE, 4, fovea=FOVEA), method(SIZE, 4)
     seen = down.to_sensor(down(EVENTS))

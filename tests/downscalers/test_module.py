@@ -9,7 +9,7 @@ import tonic
 import torch
 
 import torchevdown
-from tests.downscalers.methods import METHODS, every_method
+from tests.downscalers.methods import METHODS, every_method, every_method_but
 from tests.recordings import DIGIT_SIZE, GESTURE_SIZE, digits, gesture, needs_data
 from tests.synthetic import random_events, rows_of, through_stream
 from torchevdown import EventCount, LIFPool, ToFrames
@@ -34,7 +34,7 @@ def threads():
     torch.set_num_threads(before)
 
 
-@every_method
+@every_method_but("lif_learned")  # Its repr cannot hold what it has learned.
 def test_copies_and_conversions_give_the_same_events(method):
     down = method(SIZE, 3)
     wanted = down(EVENTS)

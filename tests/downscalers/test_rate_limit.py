@@ -4,7 +4,7 @@ import pytest
 from tests.downscalers.methods import every_method_but
 from tests.recordings import GESTURE_SIZE, gesture, needs_data
 from tests.synthetic import events_of, random_events, through_stream
-from torchevdown import EventCount, Funnel, LIFPool, RandomSample, RateLimit
+from torchevdown import EventCount, Funnel, LIFPool, RandomSample, RateLimit, presets
 from torchevdown.study.measures import signed_count_correlation
 
 SIZE = (32, 24)
@@ -106,3 +106,9 @@ def test_calibration_tunes_the_inner_method():
 def test_a_limit_that_cannot_be_held_is_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         RateLimit(Funnel(SIZE, 2), **settings)
+
+
+def test_a_config_can_ask_for_a_limit():
+    settings = presets.method_settings("lif_mutual") | {"max_rate": 500}
+    wanted = RateLimit(LIFPool((32, 32), 4), 500)
+    assert repr(presets.build_downscaler(settings, (32, 32))) == repr(wanted)

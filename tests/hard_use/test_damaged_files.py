@@ -11,6 +11,7 @@ from tests.hard_use.capped import needs_linux, run_capped
 from tests.io.samples import SIZE, columns, random_events
 from tests.io.test_inivation import CAER_HEADER, caer_packet, davis_addresses, jaer_file
 from tests.io.test_prophesee import dat_file
+from tests.recordings import write_five_byte_events
 from torchevdown.io import WRITABLE_SUFFIXES, EventFileError, read, write
 from torchevdown.io.formats import raw
 
@@ -25,7 +26,7 @@ def clean_files(folder):
         write(folder / f"ours{suffix}", events, SIZE)
     np.savez(folder / "arrays.npz", x=x, y=y, t=t, p=p)
     np.savetxt(folder / "seconds.txt", np.column_stack([t / 1e6, x, y, p]), "%.6f %d %d %d")
-    np.column_stack([x, y, p << 7 | t >> 16, t >> 8, t]).astype("u1").tofile(folder / "digit.bin")
+    write_five_byte_events(folder / "digit.bin", events)
     (folder / "jaer.aedat").write_bytes(jaer_file("Davis346B", davis_addresses(events), t))
     (folder / "caer.aedat").write_bytes(
         CAER_HEADER + caer_packet(events[:90]) + caer_packet(events[90:])

@@ -21,10 +21,10 @@ def a_billion_pixels(folder):
     source, output = Path(folder, "huge.csv"), Path(folder, "small.npy")
     source.write_text("32000 32000\nx,y,t,p\n1,2,3,1\n31999,31999,4,0\n")
     assert main(["downscale", str(source), str(output)]) == 1 and not output.exists()
-    for method in METHODS.values():
+    for name, method in METHODS.items():
         with pytest.raises(ValueError, match="pixels"):
             method((32_000, 32_000), 4)
-        with pytest.raises(ValueError, match="pixels"):
+        with pytest.raises(ValueError, match="sensor_size" if name == "lif_learned" else "pixels"):
             method(None, 4)(events_of([(31_999, 31_999, 0, 1)]))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tonic
 
-from tests.recordings import DATA, needs_data
+from tests.recordings import DATA, needs_data, write_five_byte_events
 from tests.synthetic import random_events
 from tests.training.runs import config_of, save_gesture
 from torchevdown import Funnel
@@ -107,9 +107,7 @@ def test_a_tonic_set_with_named_classes_and_no_split_or_size_needs_only_settings
         folder.mkdir(parents=True)
         for index in range(10):
             events = random_events(3000, (20 + index, 16), 150_000, index)
-            t, on = events["t"], events["p"] * 128
-            fields = events["x"], events["y"], on | t >> 16, t >> 8, t
-            np.column_stack(fields).astype(np.uint8).tofile(folder / f"image_{index}.bin")
+            write_five_byte_events(folder / f"image_{index}.bin", events)
     settings = (
         "data=nmnist",
         "data.dataset=tests.training.test_data.FewCaltech",

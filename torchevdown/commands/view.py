@@ -39,9 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     size = options.announced_size(reader)
     names = arguments.method or [str(arguments.checkpoint or arguments.default_method)]
     downscalers = {
-        Path(name).name: options.make_downscaler(arguments, size, reader, name)
-        for name in names
-        if name != "none"  # The original is always drawn.
+        Path(name).name: options.make_downscaler(arguments, size, reader, name) for name in names
     }
     with destination as partial:
         if suffix == ".gif":

@@ -68,7 +68,7 @@ def find_calibration(
     if (target := number(unit, target, 0)) == 0:
         raise ValueError(f"{unit} must be above 0")
     if unit == "keep" and target > 1:
-        raise ValueError(f"keep={target:g} is out of range: it is a share, so 5% is keep=0.05")
+        raise ValueError(f"keep={target:g} is out of range: it is a share, 0 to 1; 5% is keep=0.05")
     recordings = _recordings(samples)
     total, seconds = sum(map(len, recordings)), sum(map(_seconds, recordings))
     if unit == "rate" and not seconds > 0:

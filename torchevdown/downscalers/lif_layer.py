@@ -98,24 +98,22 @@ class LIFPoolLayer(torch.nn.Module):
             )
         if len(counts) == 0:
             return counts, state
-        neuron, dt_ms = self.pool.neuron, self.pool.dt / 1000
+        rule = step_rule(self.pool.neuron, self.pool.synapse, self.pool.dt)
         exc_weights, inh_weights = self.pool.cell_weights(self.grid)
         tau_m, tau_exc, tau_inh = self.pool.time_constants()
         excs = self._traces(counts, exc_weights, tau_exc, state.exc)
         inhs = self._traces(counts.flip(-3), inh_weights, tau_inh, state.inh)
-        leak = (dt_ms / tau_m).to(counts)
+        leak = (self.pool.dt / 1000 / tau_m).to(counts)
 
         v, hold = state.v, state.hold
-        reset, gap = (mv - neuron.v_rest_mv for mv in (neuron.v_reset_mv, neuron.v_thresh_mv))
-        rule = step_rule(neuron, self.pool.synapse, self.pool.dt)
         spikes = []
         for exc, inh in zip(excs, inhs, strict=True):
             # norse has no refractory period, and the gradient through its reset can have the
             # wrong sign, so its own threshold is out of reach and both are done here.
-            v = self._membrane_step(rule, v, exc, inh, leak).masked_fill(hold > 0, reset)
-            spikes.append(threshold(v - gap, "super", 1.0))
+            v = self._membrane_step(rule, v, exc, inh, leak).masked_fill(hold > 0, rule.reset)
+            spikes.append(threshold(v - rule.threshold, "super", 1.0))
             fired = spikes[-1] > 0
-            v = v.masked_fill(fired, reset)
+            v = v.masked_fill(fired, rule.reset)
             hold = (hold - 1).clamp_(min=0).masked_fill_(fired, rule.hold)
         return torch.stack(spikes), LIFPoolState(v, excs[-1], inhs[-1], hold)
 

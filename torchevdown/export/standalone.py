@@ -27,7 +27,6 @@ import numpy as np
 FORMAT_VERSION = 1
 SETTINGS_FILE, ARRAYS_FILE, INPUT_FILE = "network.json", "network.npz", "input.npz"
 SOURCE_LABEL, OUTPUT_LABEL = "torchevdown_input", "torchevdown_output"
-# Each simulator's module, and the extra of torchevdown that installs it.
 # Each back end's module, and its packages: this script also runs where torchevdown is absent.
 SIMULATORS = {
     "nest": ("pyNN.nest", "PyNN nest-simulator"),

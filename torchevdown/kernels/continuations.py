@@ -80,7 +80,7 @@ def continue_curves(
 @rare
 def _continue_cubics(batch: np.ndarray, count: int) -> None:
     c1, c2, c3, stop, limit = batch[_C1], batch[_C2], batch[_C3], batch[STOP], batch[_LIMIT]
-    first_turn = batch[_LEAST]
+    first_turn = batch[_LEAST]  # That row is free until the last loop.
     for slot in range(count):
         gap, step = batch[GAP, slot], batch[_STEP, slot]
         earlier_gap, earlier_step = batch[_EARLIER_GAP, slot], batch[_EARLIER_STEP, slot]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 
 from torchevdown.downscalers.lif_pool import LIFPool
-from torchevdown.training.classifier import STEP_US
+from torchevdown.kernels.slayer.binning import STEP_US
 
 # Pricing costs a second backward pass through the layer.
 _STEPS_BETWEEN_PRICINGS = 4

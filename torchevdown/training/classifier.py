@@ -13,12 +13,12 @@ from torchevdown.checks import checked_and_sorted
 from torchevdown.downscalers.base import Downscaler
 from torchevdown.events import Events, Form
 from torchevdown.grid import Size
+from torchevdown.kernels.slayer.binning import STEP_US
 from torchevdown.presets import build_downscaler
 from torchevdown.slayer import Network, SpikeBatch, build_network
 
 FORMAT_VERSION = 1
 CHECKPOINT = "model.ckpt"
-STEP_US = 1000
 _CLIP_DTYPE = np.dtype([("x", "u2"), ("y", "u2"), ("t", "i8"), ("p", "?")])
 
 
