@@ -20,7 +20,7 @@ LAYERS = [
     "pictures",
     "training",
     "study",
-    "commands cli __init__ __main__",
+    "cli __init__ __main__",
 ]
 DEPTH = {part: depth for depth, row in enumerate(LAYERS) for part in row.split()}
 

@@ -1,9 +1,10 @@
 """Event files: read and write them whole, or in chunks. Nothing here imports torch."""
 
+from torchevdown.io._sinks import WRITABLE_SUFFIXES
 from torchevdown.io.blocks import EVENT_DTYPE
 from torchevdown.io.conversion import Conversion, downscale_file
 from torchevdown.io.errors import EventFileError
-from torchevdown.io.formats import READABLE_SUFFIXES, WRITABLE_SUFFIXES
+from torchevdown.io.formats import READABLE_SUFFIXES
 from torchevdown.io.options import TIME_UNITS
 from torchevdown.io.reader import Reader, Recording, read
 from torchevdown.io.writer import Writer, write

@@ -1,7 +1,7 @@
-"""What a format hands to the reader, and what the writer hands to a format."""
+"""What a format hands to the reader."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,18 +31,6 @@ class Source(NamedTuple):
     size: Size | None
     blocks: Callable[[], Iterator[Block]]
     is_table: bool = False
-
-
-class Sink(Protocol):
-    """Encodes events that the writer has checked and found in order."""
-
-    def append(self, events: np.ndarray) -> None: ...
-
-    def finish(self) -> None:
-        """Complete the file."""
-
-    def close(self) -> None:
-        """Release the file, complete or not."""
 
 
 def make_block(

@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 
+from torchevdown.io._sinks import Sink, sink_class
 from torchevdown.io.blocks import (
     BLOCK_EVENTS,
     Block,
-    Sink,
     describe_overreach,
     fits,
     join,
@@ -19,7 +19,6 @@ from torchevdown.io.blocks import (
 )
 from torchevdown.io.destination import Destination
 from torchevdown.io.errors import EventFileError, naming
-from torchevdown.io.formats import sink_class
 from torchevdown.io.options import checked_size
 
 

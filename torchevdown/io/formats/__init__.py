@@ -1,11 +1,10 @@
 """One module a format, imported only when a file needs it."""
 
-from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from torchevdown.io.blocks import Sink, Size, Source
+from torchevdown.io.blocks import Source
 from torchevdown.io.errors import EventFileError
 from torchevdown.io.options import TableOptions
 
@@ -24,31 +23,23 @@ _READERS = {
     ".tsv": "text",
     ".txt": "text",
 }
-_WRITERS = {
-    suffix: _READERS[suffix] for suffix in (".aedat4", ".raw", ".h5", ".hdf5", ".npy", ".csv")
-}
 
 READABLE_SUFFIXES = frozenset(_READERS)
-WRITABLE_SUFFIXES = frozenset(_WRITERS)
 
 
 def open_source(path: Path, options: TableOptions) -> Source:
     size = path.stat().st_size
     if not path.is_file():
         raise EventFileError("is not a plain file")
-    module = _module(path, _READERS, "read")
+    module = _module(path)
     if not size:
         raise EventFileError("is empty")
     return module.open_source(path, options)
 
 
-def sink_class(path: Path) -> Callable[[Path, Size], Sink]:
-    return _module(path, _WRITERS, "written").FileSink
-
-
-def _module(path: Path, modules: dict[str, str], verb: str) -> ModuleType:
-    if path.suffix.lower() not in modules:
+def _module(path: Path) -> ModuleType:
+    if path.suffix.lower() not in _READERS:
         raise EventFileError(
-            f"the suffix {path.suffix!r} is not one that can be {verb}: {', '.join(modules)}"
+            f"the suffix {path.suffix!r} is not one that can be read: {', '.join(_READERS)}"
         )
-    return import_module(f"{__name__}.{modules[path.suffix.lower()]}")
+    return import_module(f"{__name__}.{_READERS[path.suffix.lower()]}")

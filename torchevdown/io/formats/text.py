@@ -13,7 +13,7 @@ import numpy as np
 
 from torchevdown.io.blocks import Size, Source
 from torchevdown.io.errors import EventFileError
-from torchevdown.io.formats.stamp import make_stamp, read_stamp
+from torchevdown.io.formats.stamp import read_stamp
 from torchevdown.io.options import TableOptions
 from torchevdown.io.tables import Rows, choose_layout, layout_from_names, parse_name, table_source
 
@@ -217,19 +217,3 @@ def _tidy(line: str, dialect: _Dialect) -> str:
             return re.sub(r'("[-+]?\d*),(\d+")', r"\1.\2", line)
         return line.replace(",", ".")
     return line
-
-
-class FileSink:
-    def __init__(self, path: Path, size: Size) -> None:
-        self._file = path.open("w", encoding="utf-8", newline="")
-        self._file.write(f"# {make_stamp(size)}\nx,y,t,p\n")
-
-    def append(self, events: np.ndarray) -> None:
-        values = np.stack([events[name] for name in "xytp"], axis=1).ravel().tolist()
-        self._file.write("%d,%d,%d,%d\n" * len(events) % tuple(values))
-
-    def finish(self) -> None:
-        self._file.flush()
-
-    def close(self) -> None:
-        self._file.close()

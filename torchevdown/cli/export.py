@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from torchevdown.commands import options
-from torchevdown.commands.messages import note
+from torchevdown.cli import flags
+from torchevdown.cli.messages import note
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="events a SpiNNaker neuron must take in one step (default: the recording's most)",
     )  # fmt: skip
     add("--nir", action="store_true", help="add network.nir; needs --set synapse=current")
-    options.add_method_options(parser, default="lif_mutual")
-    options.add_reader_options(parser)
+    flags.add_method_options(parser, default="lif_mutual")
+    flags.add_reader_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,8 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
     from torchevdown.io import EVENT_DTYPE
 
     check_destination(arguments.folder)
-    reader = options.open_reader(arguments.input, arguments)
-    down = options.make_downscaler(arguments, options.announced_size(reader), reader)
+    reader = flags.open_reader(arguments.input, arguments)
+    down = flags.make_downscaler(arguments, flags.announced_size(reader), reader)
     if not isinstance(down, LIFPool):
         raise ValueError(
             f"{type(down).__name__} is not a spiking network; export --method lif_mutual or "

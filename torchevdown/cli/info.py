@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchevdown.commands import options
-from torchevdown.commands.messages import USER_ERRORS, note, one_line, size_text
+from torchevdown.cli import flags
+from torchevdown.cli.messages import USER_ERRORS, note, one_line, size_text
 
 if TYPE_CHECKING:
     from torchevdown.io import Reader
@@ -29,14 +29,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--scan", action="store_true",
         help=f"count and check the events of a file over {QUICK_BYTES >> 20} MiB too",
     )  # fmt: skip
-    options.add_reader_options(parser)
+    flags.add_reader_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     status = 0
     for path in arguments.files:
         try:
-            facts = list(_facts(options.open_reader(path, arguments), arguments.scan))
+            facts = list(_facts(flags.open_reader(path, arguments), arguments.scan))
             print(path, *(f"  {name:<10}{value}" for name, value in facts), sep="\n")
         except USER_ERRORS as error:
             note(f"torchevdown: {one_line(error)}")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from torchevdown.arguments import number, one_of
-from torchevdown.commands import options
+from torchevdown.cli import flags
 
 _LONGEST_SECONDS = 1e9
 
@@ -18,15 +18,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--duration", type=float, metavar="SECONDS", help="default 0.05, or 1 for a .gif")
     add("--frames", type=int, default=25, metavar="N", help="of a .gif (default 25)")
     add("--force", action="store_true", help="replace OUT if it exists")
-    options.add_method_options(parser, several=True)
-    options.add_rate_limit(parser)
-    options.add_reader_options(parser)
+    flags.add_method_options(parser, several=True)
+    flags.add_rate_limit(parser)
+    flags.add_reader_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from torchevdown.io.destination import Destination
 
-    reader = options.open_reader(arguments.input, arguments)
+    reader = flags.open_reader(arguments.input, arguments)
     output = arguments.output or Path(f"{reader.path.stem}.png")
     suffix = one_of("the suffix of OUT", output.suffix.lower(), (".png", ".gif"))
     destination = Destination(output, arguments.force, reader.path)
@@ -36,10 +36,10 @@ def run(arguments: argparse.Namespace) -> int:
 
     from torchevdown import pictures
 
-    size = options.announced_size(reader)
+    size = flags.announced_size(reader)
     names = arguments.method or [str(arguments.checkpoint or arguments.default_method)]
     downscalers = {
-        Path(name).name: options.make_downscaler(arguments, size, reader, name) for name in names
+        Path(name).name: flags.make_downscaler(arguments, size, reader, name) for name in names
     }
     with destination as partial:
         if suffix == ".gif":

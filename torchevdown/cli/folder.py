@@ -9,9 +9,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from torchevdown.commands.ledger import Ledger
-from torchevdown.commands.messages import USER_ERRORS, note, one_line, size_text
-from torchevdown.commands.options import Method, open_reader, reader_options
+from torchevdown.cli.flags import Method, open_reader, reader_options
+from torchevdown.cli.manifest import Ledger
+from torchevdown.cli.messages import USER_ERRORS, note, one_line, size_text
 from torchevdown.io import (
     READABLE_SUFFIXES,
     WRITABLE_SUFFIXES,

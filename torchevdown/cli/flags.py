@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchevdown import presets
-from torchevdown.commands.messages import note, size_text
+from torchevdown.cli.messages import note, size_text
 
 if TYPE_CHECKING:
     import numpy as np

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchevdown.commands import options
-from torchevdown.commands.messages import note, size_text
+from torchevdown.cli import flags
+from torchevdown.cli.messages import note, size_text
 
 if TYPE_CHECKING:
     from torchevdown.io import Conversion
@@ -20,9 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("output", type=Path, metavar="OUT", help="a .aedat4, .raw, .h5, .npy or .csv, or a folder")
     add("--force", action="store_true", help="replace outputs that exist")
     add("--format", metavar="SUFFIX", help="of a folder's outputs (default: the input's, or npy)")
-    options.add_method_options(parser)
-    options.add_rate_limit(parser)
-    options.add_reader_options(parser)
+    flags.add_method_options(parser)
+    flags.add_rate_limit(parser)
+    flags.add_reader_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -36,10 +36,10 @@ def _run_on_file(arguments: argparse.Namespace) -> int:
 
     if arguments.format:
         raise ValueError("--format is for folders; the suffix of OUT gives a file's format")
-    reader = options.open_reader(arguments.input, arguments)
+    reader = flags.open_reader(arguments.input, arguments)
     # Only to refuse a bad output now, before a pass over the input and the import of torch.
     Writer(arguments.output, (1, 1), overwrite=arguments.force, source=reader.path)
-    down = options.make_downscaler(arguments, options.announced_size(reader), reader)
+    down = flags.make_downscaler(arguments, flags.announced_size(reader), reader)
     started = time.perf_counter()
     layout = "{l_bar}{bar}| [{elapsed}<{remaining}]"
     with tqdm(total=1, bar_format=layout, disable=None, leave=False) as bar:
@@ -54,7 +54,7 @@ def _run_on_file(arguments: argparse.Namespace) -> int:
 
 
 def _run_on_folder(arguments: argparse.Namespace) -> int:
-    from torchevdown.commands.folder import FolderRun
+    from torchevdown.cli.folder import FolderRun
 
     folder = FolderRun(arguments)
     started = time.perf_counter()
