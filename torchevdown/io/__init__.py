@@ -1,5 +1,6 @@
 """Event files: read and write them whole, or in chunks. Nothing here imports torch."""
 
+from torchevdown.io._folders import find_files
 from torchevdown.io._sinks import WRITABLE_SUFFIXES
 from torchevdown.io.blocks import EVENT_DTYPE
 from torchevdown.io.conversion import Conversion, downscale_file
@@ -20,6 +21,7 @@ __all__ = [
     "Recording",
     "Writer",
     "downscale_file",
+    "find_files",
     "read",
     "write",
 ]
