@@ -20,7 +20,7 @@ from torchevdown.arguments import whole_number
 from torchevdown.checks import check_events, extent
 from torchevdown.events import LATEST_TIME, Events, Form
 from torchevdown.grid import Size, as_sensor_size
-from torchevdown.io.excerpts import events_between
+from torchevdown.io._excerpts import events_between
 
 if TYPE_CHECKING:
     from torchevdown.downscalers.base import Downscaler

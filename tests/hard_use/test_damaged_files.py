@@ -13,7 +13,7 @@ from tests.io.test_inivation import CAER_HEADER, caer_packet, davis_addresses, j
 from tests.io.test_prophesee import dat_file
 from tests.recordings import write_five_byte_events
 from torchevdown.io import WRITABLE_SUFFIXES, EventFileError, read, write
-from torchevdown.io.formats import raw
+from torchevdown.io._formats import raw
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "100"))
 NUMBERS = b"0", b"-1", b"1e400", b"nan", b"99999999999999999999", b"\xff\xff\xff\x7f", b"\n", b"%"

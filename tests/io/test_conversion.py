@@ -7,7 +7,7 @@ import pytest
 from tests.io.samples import SIZE, assert_reads, assert_same, random_events
 from torchevdown import Funnel
 from torchevdown.io import Conversion, Reader, downscale_file, write
-from torchevdown.io.excerpts import first_events
+from torchevdown.io._excerpts import first_events
 
 EVENTS = random_events(200_000)
 

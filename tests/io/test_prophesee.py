@@ -7,7 +7,7 @@ import pytest
 from tests.io.samples import SIZE, assert_reads, assert_refused, columns, random_events
 from tests.recordings import TONIC_DTYPE
 from torchevdown.io import read
-from torchevdown.io.formats import raw
+from torchevdown.io._formats import raw
 
 EVT2 = b"% evt 2.0\n% geometry 64x48\n"
 EVT3 = b"% format EVT3;height=48;width=64\n% end\n"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.io.samples import SIZE, assert_reads, assert_refused, assert_same, random_events
-from torchevdown.io import READABLE_SUFFIXES, EventFileError, Reader, Writer, ordering, write
+from torchevdown.io import READABLE_SUFFIXES, EventFileError, Reader, Writer, _ordering, write
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_more_disorder_is_an_error_until_it_is_allowed(npy, index):
 
 
 def test_sorting_that_would_take_unbounded_memory_is_refused(npy, monkeypatch):
-    monkeypatch.setattr(ordering, "MAX_HELD_EVENTS", 70_000)
+    monkeypatch.setattr(_ordering, "MAX_HELD_EVENTS", 70_000)
     assert_refused(npy(random_events(200_000)[::-1]), "would hold more", max_disorder=10**9)
 
 

@@ -6,7 +6,7 @@ import pytest
 from tests.io.samples import assert_reads, assert_refused
 from tests.recordings import DATA, needs_data, read_five_byte_events
 from torchevdown.io import read
-from torchevdown.io.formats import raw
+from torchevdown.io._formats import raw
 
 pytestmark = needs_data
 FORMATS = DATA / "formats"

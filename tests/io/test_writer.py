@@ -10,7 +10,7 @@ import pytest
 
 from tests.io.samples import EPOCH, SIZE, assert_reads, assert_refused, assert_same, random_events
 from torchevdown.io import WRITABLE_SUFFIXES, EventFileError, Writer, write
-from torchevdown.io.formats import raw
+from torchevdown.io._formats import raw
 
 LARGER = (100, 90, 2)
 every_format = pytest.mark.parametrize("suffix", sorted(WRITABLE_SUFFIXES))

@@ -196,7 +196,7 @@ def make_downscaler(
     if method.goal:
         if reader is None:
             raise ValueError("--keep and --rate need a recording to tune on")
-        from torchevdown.io.excerpts import first_events
+        from torchevdown.io._excerpts import first_events
 
         method.calibrate([first_events(reader)], reader.sensor_size)
     return method.build(sensor_size)

@@ -19,7 +19,7 @@ from torchevdown.io import (
     EventFileError,
     downscale_file,
 )
-from torchevdown.io.excerpts import SAMPLE_EVENTS, first_events
+from torchevdown.io._excerpts import SAMPLE_EVENTS, first_events
 
 DEFAULT_SUFFIX = ".npy"
 _FILES_TO_SAMPLE = 64

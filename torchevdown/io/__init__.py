@@ -1,13 +1,13 @@
 """Event files: read and write them whole, or in chunks. Nothing here imports torch."""
 
+from torchevdown.io._blocks import EVENT_DTYPE
+from torchevdown.io._errors import EventFileError, NotEvents
 from torchevdown.io._folders import find_files
+from torchevdown.io._formats import READABLE_SUFFIXES
+from torchevdown.io._options import TIME_UNITS
+from torchevdown.io._reader import Reader, Recording, read
 from torchevdown.io._sinks import WRITABLE_SUFFIXES
-from torchevdown.io.blocks import EVENT_DTYPE
 from torchevdown.io.conversion import Conversion, downscale_file
-from torchevdown.io.errors import EventFileError
-from torchevdown.io.formats import READABLE_SUFFIXES
-from torchevdown.io.options import TIME_UNITS
-from torchevdown.io.reader import Reader, Recording, read
 from torchevdown.io.writer import Writer, write
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "WRITABLE_SUFFIXES",
     "Conversion",
     "EventFileError",
+    "NotEvents",
     "Reader",
     "Recording",
     "Writer",

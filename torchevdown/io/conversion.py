@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from torchevdown.io.blocks import fits, join
-from torchevdown.io.errors import EventFileError, naming
+from torchevdown.io._blocks import fits, join
+from torchevdown.io._errors import EventFileError, naming
+from torchevdown.io._reader import Reader
 from torchevdown.io.memory import available_memory
-from torchevdown.io.reader import Reader
 from torchevdown.io.writer import Writer
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from torchevdown.atomic import partial_name
-from torchevdown.io.errors import EventFileError, naming
+from torchevdown.io._errors import EventFileError, naming
 
 
 class Destination:

@@ -8,8 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from torchevdown.io._sinks import Sink, sink_class
-from torchevdown.io.blocks import (
+from torchevdown.io._blocks import (
     BLOCK_EVENTS,
     Block,
     describe_overreach,
@@ -17,9 +16,10 @@ from torchevdown.io.blocks import (
     join,
     make_block,
 )
+from torchevdown.io._errors import EventFileError, naming
+from torchevdown.io._options import checked_size
+from torchevdown.io._sinks import Sink, sink_class
 from torchevdown.io.destination import Destination
-from torchevdown.io.errors import EventFileError, naming
-from torchevdown.io.options import checked_size
 
 
 class Writer:

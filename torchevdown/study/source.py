@@ -12,7 +12,7 @@ from omegaconf import DictConfig
 from torchevdown.arguments import whole_number
 from torchevdown.grid import Size
 from torchevdown.io import READABLE_SUFFIXES, Reader
-from torchevdown.io.excerpts import first_events
+from torchevdown.io._excerpts import first_events
 from torchevdown.training.splits import Splits
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from torchevdown.arguments import whole_number
 from torchevdown.events import TONIC_DTYPE
 from torchevdown.grid import Grid
-from torchevdown.io.formats.library import no_thread_pool
+from torchevdown.io._formats.library import no_thread_pool
 
 SIDE = 64
 DURATION_MS = 300

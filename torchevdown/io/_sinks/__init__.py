@@ -7,8 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
-from torchevdown.io.blocks import Size
-from torchevdown.io.errors import EventFileError
+from torchevdown.io._blocks import Size
+from torchevdown.io._errors import EventFileError
 
 _MODULES = {
     ".aedat4": "aedat4",

@@ -6,10 +6,10 @@ from pathlib import Path
 import eventcv
 import numpy as np
 
-from torchevdown.io.blocks import EVENT_DTYPE, Size
-from torchevdown.io.errors import EventFileError, translating
-from torchevdown.io.formats.aedat4 import _NO_INDEX, _read_header
-from torchevdown.io.formats.library import EVENTCV_ERRORS
+from torchevdown.io._blocks import EVENT_DTYPE, Size
+from torchevdown.io._errors import EventFileError, translating
+from torchevdown.io._formats.aedat4 import _NO_INDEX, _read_header
+from torchevdown.io._formats.library import EVENTCV_ERRORS
 
 
 class FileSink:

@@ -9,8 +9,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from torchevdown.io.blocks import Size
-from torchevdown.io.formats.stamp import make_stamp
+from torchevdown.io._blocks import Size
+from torchevdown.io._formats.stamp import make_stamp
 
 _COLUMN_TYPES = {"x": "u2", "y": "u2", "t": "i8", "p": "u1"}
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy_format
 
-from torchevdown.io.blocks import EVENT_DTYPE, Size
-from torchevdown.io.formats.stamp import make_stamp
+from torchevdown.io._blocks import EVENT_DTYPE, Size
+from torchevdown.io._formats.stamp import make_stamp
 
 
 class FileSink:

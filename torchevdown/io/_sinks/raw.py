@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from torchevdown.io.blocks import Size
-from torchevdown.io.errors import EventFileError
-from torchevdown.io.formats.stamp import make_stamp
+from torchevdown.io._blocks import Size
+from torchevdown.io._errors import EventFileError
+from torchevdown.io._formats.stamp import make_stamp
 
 _TIME_HIGH = 8 << 28
 _HIGH_MASK = (1 << 28) - 1

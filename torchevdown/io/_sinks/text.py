@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from torchevdown.io.blocks import Size
-from torchevdown.io.formats.stamp import make_stamp
+from torchevdown.io._blocks import Size
+from torchevdown.io._formats.stamp import make_stamp
 
 
 class FileSink:

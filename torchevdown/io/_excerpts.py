@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from torchevdown.io.blocks import EVENT_DTYPE, join
-from torchevdown.io.reader import Reader
+from torchevdown.io._blocks import EVENT_DTYPE, join
+from torchevdown.io._reader import Reader
 
 SAMPLE_EVENTS = 2_000_000
 

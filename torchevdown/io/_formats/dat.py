@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from torchevdown.io.blocks import Block, Source, make_block
-from torchevdown.io.errors import EventFileError
-from torchevdown.io.formats.binary import Records, prophesee_size, read_header
-from torchevdown.io.options import TableOptions
+from torchevdown.io._blocks import Block, Source, make_block
+from torchevdown.io._errors import EventFileError
+from torchevdown.io._formats.binary import Records, prophesee_size, read_header
+from torchevdown.io._options import TableOptions
 
 _RECORD = np.dtype([("t", "<u4"), ("address", "<u4")])
 _PIXEL_EVENT_KINDS = (b"\x00\x08", b"\x0c\x08")  # type Event2d or EventCd, and 8 bytes each

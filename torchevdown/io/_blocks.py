@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchevdown.io.errors import EventFileError
+from torchevdown.io._errors import EventFileError
 
 EVENT_DTYPE = np.dtype([("x", "i2"), ("y", "i2"), ("t", "i8"), ("p", "?")])
 BLOCK_EVENTS = 1 << 16  # 850 kB, which stays in cache

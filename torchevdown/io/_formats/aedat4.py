@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from torchevdown.io.blocks import Size, Source
-from torchevdown.io.errors import EventFileError, translating
-from torchevdown.io.formats.library import eventcv_blocks
-from torchevdown.io.options import TableOptions
+from torchevdown.io._blocks import Size, Source
+from torchevdown.io._errors import EventFileError, translating
+from torchevdown.io._formats.library import eventcv_blocks
+from torchevdown.io._options import TableOptions
 
 _MAGIC = b"#!AER-DAT4.0\r\n"
 _HEADER_START = len(_MAGIC) + 4

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from torchevdown.io.blocks import BLOCK_EVENTS, Block, Size, Source, make_block
-from torchevdown.io.errors import EventFileError
-from torchevdown.io.formats.binary import Header, Records, read_header
-from torchevdown.io.options import TableOptions
+from torchevdown.io._blocks import BLOCK_EVENTS, Block, Size, Source, make_block
+from torchevdown.io._errors import EventFileError
+from torchevdown.io._formats.binary import Header, Records, read_header
+from torchevdown.io._options import TableOptions
 
 _CHIP_SIZES = {
     "dvs128": (128, 128),

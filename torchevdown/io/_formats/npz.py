@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import IO
 from zipfile import BadZipFile, ZipFile
 
-from torchevdown.io.blocks import Source
-from torchevdown.io.errors import translating
-from torchevdown.io.formats.arrays import array_source
-from torchevdown.io.formats.npy import open_array
-from torchevdown.io.options import TableOptions
+from torchevdown.io._blocks import Source
+from torchevdown.io._errors import translating
+from torchevdown.io._formats.arrays import array_source
+from torchevdown.io._formats.npy import open_array
+from torchevdown.io._options import TableOptions
 
 
 def open_source(path: Path, options: TableOptions) -> Source:

@@ -2,8 +2,8 @@
 
 import re
 
-from torchevdown.io.blocks import Size
-from torchevdown.io.errors import EventFileError
+from torchevdown.io._blocks import Size
+from torchevdown.io._errors import EventFileError
 
 FORMAT_VERSION = 1
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from torchevdown.io.blocks import Block, Source, make_block
-from torchevdown.io.formats.binary import Records
-from torchevdown.io.options import TableOptions
+from torchevdown.io._blocks import Block, Source, make_block
+from torchevdown.io._formats.binary import Records
+from torchevdown.io._options import TableOptions
 
 _RECORD = np.dtype([("x", "u1"), ("y", "u1"), ("high", "u1"), ("low", ">u2")])
 _OVERFLOW_ROW = 240

@@ -6,8 +6,8 @@ from numbers import Integral
 
 import numpy as np
 
-from torchevdown.io.blocks import MAX_SIDE, Size
-from torchevdown.io.errors import EventFileError
+from torchevdown.io._blocks import MAX_SIDE, Size
+from torchevdown.io._errors import EventFileError
 
 TIME_UNITS = ("s", "ms", "us", "ns")
 

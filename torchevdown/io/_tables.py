@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchevdown.io.blocks import MAX_TIME, Block, Size, Source, make_block
-from torchevdown.io.errors import EventFileError
-from torchevdown.io.options import TableOptions
+from torchevdown.io._blocks import MAX_TIME, Block, Size, Source, make_block
+from torchevdown.io._errors import EventFileError
+from torchevdown.io._options import TableOptions
 
 _ROLES = {
     "x": r"xs?|col(umn)?",

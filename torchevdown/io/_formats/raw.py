@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from torchevdown.io.blocks import BLOCK_EVENTS, EVENT_DTYPE, Block, Source
-from torchevdown.io.errors import EventFileError
-from torchevdown.io.formats.binary import Header, Records, prophesee_size, read_header
-from torchevdown.io.formats.library import eventcv_blocks
-from torchevdown.io.formats.stamp import read_stamp
-from torchevdown.io.options import TableOptions
+from torchevdown.io._blocks import BLOCK_EVENTS, EVENT_DTYPE, Block, Source
+from torchevdown.io._errors import EventFileError
+from torchevdown.io._formats.binary import Header, Records, prophesee_size, read_header
+from torchevdown.io._formats.library import eventcv_blocks
+from torchevdown.io._formats.stamp import read_stamp
+from torchevdown.io._options import TableOptions
 
 SMALL_FILE_BYTES = 16 << 20
 
@@ -70,7 +70,7 @@ def _check_word_types(words: np.ndarray, encoding: str) -> None:
 
 
 def _compiled_blocks(words: Records, encoding: str, time_offset: int) -> Iterator[Block]:
-    from torchevdown.io.formats import evt_kernels
+    from torchevdown.io._formats import evt_kernels
 
     decode = evt_kernels.decode_evt2 if encoding == "EVT2" else evt_kernels.decode_evt3
     state = evt_kernels.initial_state()

@@ -30,6 +30,10 @@ class EventFileError(ValueError):
         return f"{message}; pass, for example, {remedies}" if remedies else message
 
 
+class NotEvents(EventFileError):
+    """A file is sound, but holds no recording: labels, boxes, a calibration or notes, say."""
+
+
 def _as_flag(option: str, example: object) -> str:
     if option == "overwrite":
         return "--force"

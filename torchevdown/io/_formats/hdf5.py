@@ -8,11 +8,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from torchevdown.io.blocks import BLOCK_EVENTS, Source
-from torchevdown.io.errors import EventFileError, translating
-from torchevdown.io.formats.arrays import StoredArray, array_source
-from torchevdown.io.formats.stamp import read_stamp
-from torchevdown.io.options import TableOptions, checked_size
+from torchevdown.io._blocks import BLOCK_EVENTS, Source
+from torchevdown.io._errors import EventFileError, translating
+from torchevdown.io._formats.arrays import StoredArray, array_source
+from torchevdown.io._formats.stamp import read_stamp
+from torchevdown.io._options import TableOptions, checked_size
 
 _H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
 _CHUNK_CACHE_BYTES = 16 << 20

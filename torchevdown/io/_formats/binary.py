@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchevdown.io.blocks import BLOCK_EVENTS, Size
-from torchevdown.io.errors import EventFileError
+from torchevdown.io._blocks import BLOCK_EVENTS, Size
+from torchevdown.io._errors import EventFileError
 
 # The first record may start with the marker's byte too, so a line must also look like text.
 _TEXT_LINE = re.compile(rb".(?:[\t -~]{3}[^\x00-\x08\x0e-\x1f]*|[\t -~]{1,2}\r?|\r)\n")

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchevdown.io.blocks import Size, Source
-from torchevdown.io.errors import EventFileError
-from torchevdown.io.options import TableOptions
-from torchevdown.io.tables import Layout, Rows, choose_layout, layout_from_names, table_source
+from torchevdown.io._blocks import Size, Source
+from torchevdown.io._errors import EventFileError, NotEvents
+from torchevdown.io._options import TableOptions
+from torchevdown.io._tables import Layout, Rows, choose_layout, layout_from_names, table_source
 
 MAX_COLUMNS = 16
 
@@ -86,7 +86,7 @@ def _choose_place(arrays: Mapping[str, StoredArray], wanted: str | None) -> str:
             listed = ", ".join(places)[:200]
             raise EventFileError(f"holds several recordings ({listed})", group=places[-1])
     found = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())[:200]
-    raise EventFileError(
+    raise NotEvents(
         f"holds no events{f' under {wanted!r}' if wanted else ''}: neither arrays or fields named "
         f"x, y, t and p nor a table with a row for each event, only {found or 'nothing'}"
     )

@@ -4,9 +4,9 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from torchevdown.io.blocks import Source
-from torchevdown.io.errors import EventFileError
-from torchevdown.io.options import TableOptions
+from torchevdown.io._blocks import Source
+from torchevdown.io._errors import EventFileError
+from torchevdown.io._options import TableOptions
 
 _READERS = {
     ".aedat": "aedat",

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchevdown.io.blocks import Size, Source
-from torchevdown.io.errors import EventFileError
-from torchevdown.io.formats.stamp import read_stamp
-from torchevdown.io.options import TableOptions
-from torchevdown.io.tables import Rows, choose_layout, layout_from_names, parse_name, table_source
+from torchevdown.io._blocks import Size, Source
+from torchevdown.io._errors import EventFileError
+from torchevdown.io._formats.stamp import read_stamp
+from torchevdown.io._options import TableOptions
+from torchevdown.io._tables import Rows, choose_layout, layout_from_names, parse_name, table_source
 
 MAX_PREAMBLE_LINES = 1000
 MAX_LINE_LENGTH = 1 << 16

@@ -10,11 +10,11 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy_format
 
-from torchevdown.io.blocks import BLOCK_EVENTS, Source
-from torchevdown.io.errors import EventFileError, translating
-from torchevdown.io.formats.arrays import MAX_COLUMNS, StoredArray, array_source
-from torchevdown.io.formats.stamp import read_stamp
-from torchevdown.io.options import TableOptions
+from torchevdown.io._blocks import BLOCK_EVENTS, Source
+from torchevdown.io._errors import EventFileError, translating
+from torchevdown.io._formats.arrays import MAX_COLUMNS, StoredArray, array_source
+from torchevdown.io._formats.stamp import read_stamp
+from torchevdown.io._options import TableOptions
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from torchevdown.io.errors import EventFileError
+from torchevdown.io._errors import EventFileError
 
 CLOCK_PERIOD = 1 << 32
 # A longer silence across a wrap cannot be told from a clock that was reset.

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from torchevdown.io.blocks import Block, Size, describe_overreach, fits, join
-from torchevdown.io.errors import EventFileError, naming
-from torchevdown.io.formats import open_source
-from torchevdown.io.options import TableOptions, checked_size
-from torchevdown.io.ordering import Clock, Sorter
+from torchevdown.io._blocks import Block, Size, describe_overreach, fits, join
+from torchevdown.io._errors import EventFileError, naming
+from torchevdown.io._formats import open_source
+from torchevdown.io._options import TableOptions, checked_size
+from torchevdown.io._ordering import Clock, Sorter
 
 SizeSource = Literal["header", "caller", "extent"]
 # A file of up to this many events is decoded once, even if its extent is asked for first.
@@ -73,6 +73,7 @@ class Reader:
             if self._size is None and self._source.size is not None:
                 self._size, self.size_source = checked_size(self._source.size), "header"
         self.format = self._source.format
+        self.notes: tuple[str, ...] = ()
         self.progress = 0.0
         self.expected_events = 0
         self._max_disorder = max_disorder

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from torchevdown.io.blocks import BLOCK_EVENTS, MAX_SIDE, Block, make_block
-from torchevdown.io.errors import EventFileError, translating
+from torchevdown.io._blocks import BLOCK_EVENTS, MAX_SIDE, Block, make_block
+from torchevdown.io._errors import EventFileError, translating
 
 EVENTCV_ERRORS = (ValueError, RuntimeError, OSError)
 _THREADS_VARIABLE = "RAYON_NUM_THREADS"
