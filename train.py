@@ -1,6 +1,6 @@
 """Fine-tune a SLAYER classifier on downscaled events. `--help` lists the options."""
 
-from torchevdown.training.app import main
+from torchevdown.training._app import main
 
 if __name__ == "__main__":
     main()

@@ -75,8 +75,8 @@ def unusual_inputs(clips: Clips) -> dict[str, Callable[[str], Job]]:
 def training_data(down: Any, clips: Clips, folder: Path) -> Callable[[], object]:
     """From tonic's files to batches of spikes, with nothing kept in memory."""
     from tests.training.runs import save_gesture
-    from torchevdown.training.data_module import EventData
-    from torchevdown.training.splits import Splits
+    from torchevdown.training._data_module import EventData
+    from torchevdown.training._splits import Splits
 
     for label, clip in enumerate(clips):
         save_gesture(folder, "Test", 1, label, clip)

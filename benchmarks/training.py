@@ -13,12 +13,12 @@ from tests.recordings import DATA, gestures
 from tests.training.runs import config_of, save_gesture
 from torchevdown import presets
 from torchevdown.slayer import load_published
-from torchevdown.training.classifier import Classifier
-from torchevdown.training.data_module import EventData
-from torchevdown.training.fitting import fit
-from torchevdown.training.module import FineTuning
-from torchevdown.training.pretraining import carried_network
-from torchevdown.training.splits import Splits
+from torchevdown.training._classifier import Classifier
+from torchevdown.training._data_module import EventData
+from torchevdown.training._fitting import fit
+from torchevdown.training._module import FineTuning
+from torchevdown.training._pretraining import carried_network
+from torchevdown.training._splits import Splits
 
 EPOCHS = 8
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from torchevdown.study import advice, intervals
-from torchevdown.study.results import Row
+from torchevdown.study import _advice as advice
+from torchevdown.study import _intervals as intervals
+from torchevdown.study._results import Row
 
 
 def scores(right, count=400):

@@ -7,8 +7,8 @@ from tests.study.samples import events, noise
 from torchevdown import Events, Funnel, LIFPool, RandomSample
 from torchevdown.presets import build_downscaler, method_settings
 from torchevdown.study import measures
-from torchevdown.study.camera import camera_correlation
-from torchevdown.study.membranes import membrane_traces
+from torchevdown.study._camera import camera_correlation
+from torchevdown.study._membranes import membrane_traces
 
 
 def test_events_per_sample_counts_empty_samples():

@@ -2,7 +2,7 @@ import pytest
 
 from tests.study.samples import study_config
 from torchevdown.presets import CONFIGS, method_names
-from torchevdown.study.plan import plan
+from torchevdown.study._plan import plan
 
 BARE = "factors=[2,4]", "budgets=[0.1]", "measured_factors=[]", "weight_sweep.multiples=[]"
 

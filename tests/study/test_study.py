@@ -10,9 +10,9 @@ from filelock import FileLock
 from tests.study.samples import noise, study_config
 from torchevdown import EventCount
 from torchevdown.io import write
-from torchevdown.study.app import run_study
-from torchevdown.study.results import collect
-from torchevdown.study.work import Study, Task
+from torchevdown.study._app import run_study
+from torchevdown.study._results import collect
+from torchevdown.study._work import Study, Task
 
 SMALL = "study=quick", "measured_factors=[]", "weight_sweep.multiples=[]", "camera_scenes=1"
 REACHABLE = "{method:funnel_random,default:false,budgets:[0.2]}"

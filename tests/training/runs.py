@@ -10,7 +10,7 @@ import hydra
 import numpy as np
 
 from torchevdown.presets import CONFIGS
-from torchevdown.training.run import run
+from torchevdown.training._run import run
 
 ROOT = Path(__file__).parents[2]
 QUICK = ["experiment=quick", "trainer.enable_progress_bar=false"]

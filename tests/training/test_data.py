@@ -9,9 +9,9 @@ from tests.synthetic import random_events
 from tests.training.runs import config_of, save_gesture
 from torchevdown import Funnel
 from torchevdown.training import simulated
+from torchevdown.training._run import run
+from torchevdown.training._splits import Splits
 from torchevdown.training.datasets import NMNIST
-from torchevdown.training.run import run
-from torchevdown.training.splits import Splits
 
 
 class WouldDownload(Exception):

@@ -8,11 +8,12 @@ import torch
 from tests.recordings import DATA, gestures, needs_data
 from tests.training.runs import QUICK, config_of, quick_run, result_in, save_gesture, train_py
 from torchevdown import Events
-from torchevdown.training import app, load_checkpoint
-from torchevdown.training.module import FineTuning
-from torchevdown.training.run import run
+from torchevdown.training import _app as app
+from torchevdown.training import load_checkpoint
+from torchevdown.training._module import FineTuning
+from torchevdown.training._run import run
+from torchevdown.training._splits import Splits
 from torchevdown.training.simulated import SimulatedGestures
-from torchevdown.training.splits import Splits
 
 TEST_SET = SimulatedGestures(train=False, test_samples=23)
 PAPERS_METHODS = [

@@ -15,7 +15,7 @@ _SUMMARIES = {
     "train": "train a classifier on downscaled events; takes Hydra's arguments",
     "study": "compare the methods and write a report; takes Hydra's arguments",
 }
-_HYDRA_APPS = {"train": "torchevdown.training.app", "study": "torchevdown.study.app"}
+_HYDRA_APPS = {"train": "torchevdown.training._app", "study": "torchevdown.study._app"}
 _INTERRUPTED = 130
 
 

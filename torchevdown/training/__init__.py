@@ -1,5 +1,5 @@
 """Fine-tuning a SLAYER classifier on downscaled events, with Lightning and Hydra."""
 
-from torchevdown.training.classifier import Classifier, load_checkpoint
+from torchevdown.training._classifier import Classifier, load_checkpoint
 
 __all__ = ["Classifier", "load_checkpoint"]

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from torchevdown.atomic import replacing, write_text
-from torchevdown.study import intervals
-from torchevdown.study.plan import Setting
-from torchevdown.study.work import Study
+from torchevdown.study import _intervals as intervals
+from torchevdown.study._plan import Setting
+from torchevdown.study._work import Study
 
 FORMAT_VERSION = 1
 # A budget is met on training samples, so other samples may miss it by this share of it.

@@ -10,9 +10,9 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from torchevdown.atomic import replacing
-from torchevdown.training.classifier import CHECKPOINT, read_checkpoint
-from torchevdown.training.data_module import EventData
-from torchevdown.training.module import FineTuning
+from torchevdown.training._classifier import CHECKPOINT, read_checkpoint
+from torchevdown.training._data_module import EventData
+from torchevdown.training._module import FineTuning
 
 
 class _WholeCheckpoints(TorchCheckpointIO):

@@ -35,8 +35,8 @@ def launch(task: Callable[[DictConfig], object], config_name: str) -> None:
 def _train(config: DictConfig) -> float | None:
     from lightning.pytorch.utilities import rank_zero_only
 
-    from torchevdown.training.outputs import summary
-    from torchevdown.training.run import run
+    from torchevdown.training._outputs import summary
+    from torchevdown.training._run import run
 
     job = HydraConfig.get()
     if job.mode == RunMode.MULTIRUN and config.model.pretrain_dir is None:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from torchevdown.atomic import replacing, write_text
-from torchevdown.training.module import FineTuning, accuracy
-from torchevdown.training.splits import Splits
+from torchevdown.training._module import FineTuning, accuracy
+from torchevdown.training._splits import Splits
 
 FORMAT_VERSION = 1
 

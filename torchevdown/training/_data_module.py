@@ -14,7 +14,7 @@ from torchevdown.downscalers.base import Downscaler
 from torchevdown.downscalers.lif_pool import LIFPool
 from torchevdown.slayer import SpikeBatch
 from torchevdown.slayer.spikes import Shape
-from torchevdown.training.splits import Sample, Splits
+from torchevdown.training._splits import Sample, Splits
 
 
 class Batch(NamedTuple):

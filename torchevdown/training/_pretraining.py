@@ -21,11 +21,11 @@ from torchevdown.slayer import (
     scale_to_data,
     transfer,
 )
-from torchevdown.training.classifier import CHECKPOINT, Classifier, load_checkpoint
-from torchevdown.training.data_module import EventData
-from torchevdown.training.fitting import fit
-from torchevdown.training.module import FineTuning
-from torchevdown.training.splits import Splits
+from torchevdown.training._classifier import CHECKPOINT, Classifier, load_checkpoint
+from torchevdown.training._data_module import EventData
+from torchevdown.training._fitting import fit
+from torchevdown.training._module import FineTuning
+from torchevdown.training._splits import Splits
 
 _EXAMPLES = 32
 

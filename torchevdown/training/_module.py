@@ -9,9 +9,9 @@ import torch
 from torchevdown.downscalers.lif_pool import LIFPool
 from torchevdown.slayer import SpikeBatch
 from torchevdown.slayer.loss import LOSS_SCALE
-from torchevdown.training.budget import BudgetedLayer
-from torchevdown.training.classifier import Classifier
-from torchevdown.training.data_module import Batch, is_learned
+from torchevdown.training._budget import BudgetedLayer
+from torchevdown.training._classifier import Classifier
+from torchevdown.training._data_module import Batch, is_learned
 
 
 class Outcome(NamedTuple):

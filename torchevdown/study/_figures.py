@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from torchevdown.study.advice import frontier, tested
-from torchevdown.study.plan import REFERENCE
-from torchevdown.study.results import Row
+from torchevdown.study._advice import frontier, tested
+from torchevdown.study._plan import REFERENCE
+from torchevdown.study._results import Row
 
 # The usual methods look the same in every report.
 _USUAL = (

@@ -5,7 +5,7 @@ from contextlib import suppress
 from omegaconf import DictConfig
 
 from torchevdown.arguments import number, one_of, whole_number
-from torchevdown.training.app import launch
+from torchevdown.training._app import launch
 
 
 def run_study(config: DictConfig) -> None:
@@ -13,8 +13,8 @@ def run_study(config: DictConfig) -> None:
     import torch
     from filelock import FileLock, Timeout
 
-    from torchevdown.study.report import write_report
-    from torchevdown.study.work import Study
+    from torchevdown.study._report import write_report
+    from torchevdown.study._work import Study
 
     stage = one_of("stage", config.stage, ("all", "timing", "report"))
     number("tolerance", config.tolerance, 0, 1)

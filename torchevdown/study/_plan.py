@@ -9,7 +9,7 @@ from torchevdown.arguments import number, one_of
 from torchevdown.downscalers.lif_pool import LIFPool
 from torchevdown.grid import Size
 from torchevdown.presets import build_downscaler, method_settings
-from torchevdown.training.data_module import is_learned
+from torchevdown.training._data_module import is_learned
 
 REFERENCE = "full resolution"
 _ENTRY_KEYS = "method", "label", "set", "factors", "budgets", "default", "accuracy"

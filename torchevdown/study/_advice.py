@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
-from torchevdown.study.intervals import can_separate
-from torchevdown.study.results import Row
+from torchevdown.study._intervals import can_separate
+from torchevdown.study._results import Row
 
 _BY_EVENTS = attrgetter("events_kept")
 

@@ -20,11 +20,11 @@ from torchevdown.atomic import write_text
 from torchevdown.downscalers.base import Downscaler
 from torchevdown.presets import build_downscaler
 from torchevdown.study import measures
-from torchevdown.study.camera import camera_correlation
-from torchevdown.study.plan import Setting, as_list, plan
-from torchevdown.study.source import open_source
-from torchevdown.training.classifier import load_checkpoint
-from torchevdown.training.run import run
+from torchevdown.study._camera import camera_correlation
+from torchevdown.study._plan import Setting, as_list, plan
+from torchevdown.study._source import open_source
+from torchevdown.training._classifier import load_checkpoint
+from torchevdown.training._run import run
 
 _NO_EFFECT_ON_RESULTS = "root", "download", "num_workers", "memory_gb", "enable_progress_bar"
 _TUNED = "downscaler.pt"

@@ -14,11 +14,11 @@ from PIL import Image
 
 from torchevdown.atomic import replacing, write_text
 from torchevdown.pictures import compare
-from torchevdown.study import advice
-from torchevdown.study.figures import Charts
-from torchevdown.study.membranes import draw_membranes
-from torchevdown.study.results import Row, collect, write_tables
-from torchevdown.study.work import Study
+from torchevdown.study import _advice as advice
+from torchevdown.study._figures import Charts
+from torchevdown.study._membranes import draw_membranes
+from torchevdown.study._results import Row, collect, write_tables
+from torchevdown.study._work import Study
 
 _PREVIEW_US = 50_000
 

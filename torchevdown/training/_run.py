@@ -14,13 +14,13 @@ from omegaconf import DictConfig, OmegaConf
 from torchevdown.arguments import number, whole_number
 from torchevdown.atomic import write_text
 from torchevdown.presets import build_downscaler
-from torchevdown.training import outputs
-from torchevdown.training.classifier import CHECKPOINT, Classifier
-from torchevdown.training.data_module import EventData, is_learned
-from torchevdown.training.fitting import fit
-from torchevdown.training.module import FineTuning
-from torchevdown.training.pretraining import carried_network, source_classifier
-from torchevdown.training.splits import Splits
+from torchevdown.training import _outputs as outputs
+from torchevdown.training._classifier import CHECKPOINT, Classifier
+from torchevdown.training._data_module import EventData, is_learned
+from torchevdown.training._fitting import fit
+from torchevdown.training._module import FineTuning
+from torchevdown.training._pretraining import carried_network, source_classifier
+from torchevdown.training._splits import Splits
 
 _CALIBRATION_SAMPLES = 200
 # A stopped run may go on with other values of these.

@@ -15,7 +15,7 @@ from omegaconf import DictConfig
 
 from torchevdown.arguments import number, whole_number
 from torchevdown.grid import Size, as_sensor_size
-from torchevdown.training.classifier import first_steps
+from torchevdown.training._classifier import first_steps
 from torchevdown.training.datasets import has_test_split, open_dataset
 
 

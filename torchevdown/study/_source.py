@@ -13,7 +13,7 @@ from torchevdown.arguments import whole_number
 from torchevdown.grid import Size
 from torchevdown.io import READABLE_SUFFIXES, Reader
 from torchevdown.io._excerpts import first_events
-from torchevdown.training.splits import Splits
+from torchevdown.training._splits import Splits
 
 
 @dataclass(frozen=True)

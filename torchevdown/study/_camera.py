@@ -9,7 +9,7 @@ from torchevdown.downscalers.base import Downscaler
 from torchevdown.grid import make_grid
 from torchevdown.presets import build_downscaler
 from torchevdown.study.measures import signed_count_correlation
-from torchevdown.training.data_module import is_learned
+from torchevdown.training._data_module import is_learned
 from torchevdown.training.simulated import CLASSES, SIDE, film, scene
 
 # Above those of the simulated data set, so that no downscaler was tuned on these scenes.
