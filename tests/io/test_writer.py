@@ -206,7 +206,7 @@ def test_a_kill_leaves_nothing_that_looks_like_a_recording(tmp_path):
 def test_a_later_format_version_is_refused(tmp_path, suffix):
     path = tmp_path / f"out{suffix}"
     write(path, random_events(), SIZE)
-    path.write_bytes(path.read_bytes().replace(b"format=1", b"format=2"))
+    path.write_bytes(path.read_bytes().replace(b"format=1", b"format=9"))
     assert_refused(path, "upgrade")
 
 
