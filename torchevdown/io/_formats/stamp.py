@@ -13,6 +13,7 @@ _STAMP = re.compile(
     r"sensor_size=(?P<width>\d+)x(?P<height>\d+)"
     r"(?: (?:columns|(?P<transposed>rows))=(?P<columns>[xytp_]+))?"
     r"(?: origin=(?P<origin>1))?"
+    r"(?P<one_is_off> polarity=1/2)?"
     r" time_unit=(?P<time_unit>[mun]?s)"
 )
 
@@ -23,10 +24,12 @@ def make_stamp(
     origin: int = 0,
     columns: str | None = None,
     transposed: bool = False,
+    one_is_off: bool = False,
 ) -> str:
     """``columns`` is the order of a plain array's columns, or of its rows if it is transposed."""
     order = f" {'rows' if transposed else 'columns'}={columns}" if columns else ""
-    layout = f"{order}{' origin=1' if origin else ''} time_unit={time_unit}"
+    coding = f"{' origin=1' if origin else ''}{' polarity=1/2' if one_is_off else ''}"
+    layout = f"{order}{coding} time_unit={time_unit}"
     version = 1 if layout == " time_unit=us" else 2
     return f"torchevdown format={version} sensor_size={size[0]}x{size[1]}{layout}"
 
@@ -49,6 +52,12 @@ def stamp_says_transposed(text: str) -> bool:
     """Whether a plain array has an event in each column, which a short one's shape cannot show."""
     stamp = _parse(text)
     return stamp is not None and stamp["transposed"] is not None
+
+
+def stamp_says_one_is_off(text: str) -> bool:
+    """Whether polarity is 1/2, which a table that holds only OFF events cannot show."""
+    stamp = _parse(text)
+    return stamp is not None and stamp["one_is_off"] is not None
 
 
 def _parse(text: str) -> re.Match[str] | None:
