@@ -11,7 +11,7 @@ from benchmarks.timing import best_times, print_machine, print_table
 from tests.synthetic import share_matched
 from torchevdown import LIFPool
 from torchevdown.export import run_pynn, to_pynn
-from torchevdown.export.standalone import load_simulator
+from torchevdown.export._script.simulators import load_simulator
 
 TARGET = 1000
 HEADER = (

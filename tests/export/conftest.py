@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from torchevdown.export.standalone import load_simulator
+from torchevdown.export._script.simulators import load_simulator
 
 # For child processes. Binding is left out: urllib3 binds to ::1 on import, to detect IPv6.
 _NO_NETWORK = """

@@ -7,7 +7,8 @@ from tests.export.samples import SIZE, busy_events, learned_layer, needs_spynnak
 from tests.recordings import GESTURE_SIZE, needs_data
 from tests.synthetic import random_events, share_matched
 from torchevdown import LIFPool
-from torchevdown.export import map_to_board, predict_board, run_pynn, to_pynn
+from torchevdown.export import _report, map_to_board, predict_board, run_pynn, to_pynn
+from torchevdown.export._script.spec import Sizing
 
 
 @needs_spynnaker
@@ -17,12 +18,49 @@ from torchevdown.export import map_to_board, predict_board, run_pynn, to_pynn
 )
 def test_the_papers_network_maps_on_spinn3(factor, mutual, neuron_cores, synapses):
     down = LIFPool(GESTURE_SIZE, factor, mutual=mutual, dt=1000)
-    report = map_to_board(down, random_events(6000, GESTURE_SIZE, 20_000))
-    assert report.fits and report.real_time and not report.advice
+    report = map_to_board(down, events := random_events(6000, GESTURE_SIZE, 20_000))
+    assert report.fits and report.real_time
     assert (report.mapping.neuron_cores, report.synapses) == (neuron_cores, synapses)
     # 300 events a step need four cores to stay under 100 each.
     assert report.mapping.source_cores == 4
+    assert report.peak_spikes_per_core <= 100 and report.mapping.synapses == synapses
+    # sPyNNaker's warning counts the whole population.
+    assert report.peak_spikes_per_step == np.bincount(events["t"] // 1000).max()
+    assert len(report.advice) == 1 and "time_scale_factor" in report.advice[0]
     assert f"{synapses:,}" in str(report)
+
+
+@needs_spynnaker
+@pytest.mark.parametrize("live", [False, True])
+def test_a_davis346_maps_with_sources_by_cell(live):
+    report = map_to_board(LIFPool((346, 260), 8, dt=1000), busy_events()[:50], live=live)
+    assert report.fits and report.per_cell and not report.advice
+    assert (report.mapping.neuron_cores, report.mapping.synapses) == (12, 4 * 44 * 33)
+    # A live layer has a further core, which sends spikes to the host.
+    assert (report.mapping.source_cores, report.mapping.system_cores) == (1, 5 + live)
+
+
+@needs_spynnaker
+def test_a_users_layer_takes_one_polarity(virtual_spynnaker):
+    sim = virtual_spynnaker
+    layer = to_pynn(LIFPool(SIZE, 4, dt=1000), sim, busy_events()[:50], by_polarity=True)
+    connector = sim.FromListConnector([(11, 0, 0.1, 1.0)])
+    mine = sim.Projection(layer.on, sim.Population(1, sim.IF_cond_exp()), connector)
+    sim.run(10)
+    assert [tuple(row[:2]) for row in mine.get("weight", "list")] == [(11, 0)]
+    (excitation,) = (p for p in layer.projections[:2] if p.post is layer.on)
+    senders = {pre for pre, post, _ in excitation.get("weight", "list") if post == 11}
+    sim.end()
+    assert senders == {2 * (y * 14 + x) + 1 for x in (12, 13) for y in (8, 9)}
+
+
+@needs_spynnaker
+def test_a_failure_gives_its_cause_and_not_the_last_warning(monkeypatch):
+    # The burst makes sPyNNaker warn, and a ring buffer too many makes it fail.
+    events = busy_events()[:1].repeat(200)
+    monkeypatch.setattr(_report, "size_for", lambda *_: Sizing(10, [1.0, 1.0, 1.0], 256))
+    with pytest.raises(ChildProcessError, match="virtual board: ValueError: "):
+        map_to_board(LIFPool(SIZE, 4, dt=1000), events)
 
 
 @needs_spynnaker
@@ -50,7 +88,7 @@ def test_a_network_that_spynnaker_cannot_place_gets_our_message():
     down = LIFPool((128, 64), 1, mutual=False, dt=1000)
     report = map_to_board(down, busy_events()[:0])
     assert not report.fits and not report.real_time
-    assert "does not fit a SpiNN-3" in str(report)
+    assert "does not fit a SpiNN-3" in str(report) and report.shortage.resource == "cores"
     assert "larger factor" in str(report) and "try a SpiNN-5" in str(report)
 
 

@@ -1,5 +1,6 @@
 import json
 import resource
+import shutil
 import subprocess
 import sys
 
@@ -8,10 +9,20 @@ import numpy as np
 import pytest
 import torch
 
-from tests.export.samples import SIZE, busy_events, learned_layer, needs_nest, needs_spynnaker
+from tests.export.samples import (
+    SIZE,
+    assert_agree,
+    busy_events,
+    learned_layer,
+    needs_nest,
+    needs_spynnaker,
+)
+from tests.recordings import DATA, needs_data
 from tests.synthetic import rows_of
 from torchevdown import LIFPool, cli, io, presets
-from torchevdown.export import run_pynn, standalone, write_folder
+from torchevdown.export import run_pynn, write_folder
+from torchevdown.export._folder import script
+from torchevdown.export._script.command import load_folder, run_folder
 from torchevdown.slayer import build_network
 from torchevdown.training import Classifier
 
@@ -49,9 +60,28 @@ def test_the_script_runs_without_torch_and_gives_run_pynns_events(tmp_path):
 
 
 @needs_nest
+@needs_data
+def test_a_folder_of_format_1_still_runs(tmp_path):
+    released, folder = DATA / "released", tmp_path / "old"
+    folder.mkdir()
+    for path in (released / "export").iterdir():
+        shutil.copyfile(path, folder / path.name)
+    (folder / "run.py").write_text(script(), encoding="utf-8")
+    result = run_script(folder, "nest")
+    assert result.returncode == 0, result.stderr
+    expected = json.loads((released / "expected.json").read_text())
+    played = io.read(folder / "input.npz").events
+    assert [len(played), *played["t"][[0, -1]]] == [
+        expected[k] for k in ("events", "first_t", "last_t")
+    ]
+    wanted = LIFPool((64, 64), 4, dt=1000)(played)
+    assert_agree(io.read(folder / "output.npz").events, wanted, 1000)
+
+
+@needs_nest
 def test_no_events_read_back_as_none(tmp_path):
     folder = write_folder(LIFPool(SIZE, 4), busy_events()[:0], tmp_path / "job")
-    standalone.run_folder(folder, "nest", tmp_path / "output.npz")
+    run_folder(folder, "nest", tmp_path / "output.npz")
     assert len(io.read(tmp_path / "output.npz").events) == 0
 
 
@@ -68,8 +98,8 @@ def test_text_stays_out_of_the_script_and_nothing_is_pickled(tmp_path):
 
 def test_another_format_is_refused(tmp_path):
     folder = write_folder(LIFPool(SIZE, 4), busy_events(), tmp_path / "job")
-    (folder / "network.json").write_text('{"format": 2}')
-    assert run_script(folder).stderr.startswith("error: network.json is in format 2")
+    (folder / "network.json").write_text('{"format": 3}')
+    assert run_script(folder).stderr.startswith("error: network.json is in format 3")
 
 
 def test_an_existing_folder_is_kept(tmp_path):
@@ -94,7 +124,7 @@ def test_a_full_disk_leaves_nothing(tmp_path):
 def test_the_command_exports_the_layer_of_its_flags(recording, tmp_path):
     flags = ["--method", "lif_separate", "--factor", "2", "--set", "synapse=current", "--nir"]
     assert cli.main(["export", recording, str(tmp_path / "job"), *flags]) == 0
-    network, played, _ = standalone.load(tmp_path / "job")
+    network, played, _ = load_folder(tmp_path / "job")
     assert (network.cell_type, network.mutual) == ("IF_curr_exp", False)
     assert np.array_equal(network.excitatory, np.full((5, 7), 7 / 4))
     assert np.array_equal(played.t, busy_events()["t"])
@@ -110,7 +140,7 @@ def test_the_command_exports_a_trained_layer(recording, tmp_path):
     torch.save(stored, tmp_path / "model.ckpt")
     flags = ["--checkpoint", str(tmp_path / "model.ckpt")]
     assert cli.main(["export", recording, str(tmp_path / "job"), *flags]) == 0
-    network, _, _ = standalone.load(tmp_path / "job")
+    network, _, _ = load_folder(tmp_path / "job")
     assert network.inhibitory.tolist() == down.cell_weights()[1].tolist()
     assert network.parameters["tau_m"] == down.neuron.tau_m_ms != 20
 

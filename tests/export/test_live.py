@@ -2,16 +2,22 @@ import inspect
 
 import pytest
 
-from tests.export.samples import SIZE, busy_events, needs_spynnaker
-from tests.synthetic import events_of, rows_of
+from tests.export.samples import SIZE, needs_spynnaker
+from tests.synthetic import events_of, in_output_order, random_events, rows_of
 from torchevdown import LIFPool
-from torchevdown.export import LiveLink, map_to_board, to_pynn
+from torchevdown.export import LiveLink, to_pynn
 
 
 class FakeConnection:
     def __init__(self, receive_labels, send_labels):
         self.sent = {label: [] for label in send_labels}
         self.callbacks = {label: [] for label in receive_labels}
+
+    def add_send_label(self, label):
+        self.sent[label] = []
+
+    def add_receive_label(self, label):
+        self.callbacks[label] = []
 
     def add_receive_callback(self, label, live_event_callback, translate_key=True):
         self.callbacks[label].append(live_event_callback)
@@ -20,10 +26,9 @@ class FakeConnection:
         assert send_full_keys or max(neuron_ids) < 2**16
         self.sent[label] += neuron_ids
 
-    def fire(self, step, neurons):
-        for label, callbacks in self.callbacks.items():
-            for callback in callbacks:
-                callback(label, step, neurons)
+    def fire(self, step, neurons, label="torchevdown_output"):
+        for callback in self.callbacks[label]:
+            callback(label, step, neurons)
 
 
 @pytest.fixture
@@ -31,13 +36,18 @@ def connection():
     return FakeConnection(**LiveLink.labels())
 
 
-def test_events_reach_their_pixels_sources(connection):
-    link = LiveLink(LIFPool((346, 260), 4), connection)
-    link.send(events_of([(0, 0, 5, 1), (3, 1, 6, 0), (345, 259, 7, 1)]))
+@pytest.mark.parametrize(
+    ("width", "height", "sources"),
+    [(128, 128, [1, 262, 2 * 128 * 128 - 1]), (346, 260, [1, 0, 2 * 87 * 65 - 1])],
+    ids=["by-pixel", "by-cell"],
+)
+def test_events_reach_their_sources(connection, width, height, sources):
+    link = LiveLink(LIFPool((width, height), 4), connection)
+    link.send(events_of([(0, 0, 5, 1), (3, 1, 6, 0), (width - 1, height - 1, 7, 1)]))
     link.send(events_of([]))
-    with pytest.raises(ValueError, match="outside the 346x260 sensor"):
-        link.send(events_of([(1, 1, 8, 1), (346, 0, 9, 1)]))
-    assert list(connection.sent.values()) == [[1, 698, 2 * 346 * 260 - 1]]
+    with pytest.raises(ValueError, match=f"outside the {width}x{height} sensor"):
+        link.send(events_of([(1, 1, 8, 1), (width, 0, 9, 1)]))
+    assert list(connection.sent.values()) == [sources]
 
 
 def test_spikes_come_back_once_as_sorted_events(connection):
@@ -56,7 +66,7 @@ def test_spikes_come_back_once_as_sorted_events(connection):
 def test_the_fake_has_the_real_connections_arguments():
     from spynnaker.pyNN.connections import SpynnakerLiveSpikesConnection as Real
 
-    for name in ("add_receive_callback", "send_spikes"):
+    for name in ("add_send_label", "add_receive_label", "add_receive_callback", "send_spikes"):
         real, fake = (inspect.signature(getattr(cls, name)) for cls in (Real, FakeConnection))
         assert list(real.parameters) == list(fake.parameters)
     assert set(LiveLink.labels()) <= set(inspect.signature(Real).parameters)
@@ -80,8 +90,29 @@ def test_the_live_layer_has_the_links_labels_and_wiring(virtual_spynnaker, conne
 
 
 @needs_spynnaker
-def test_the_live_path_maps_with_one_injector():
-    report = map_to_board(LIFPool(SIZE, 4, dt=1000), busy_events(), live=True)
-    assert (report.mapping.source_cores, report.synapses) == (1, 4 * 14 * 10)
-    # One more than a recording's five: the core that sends spikes to the host.
-    assert report.mapping.system_cores == 6
+@pytest.mark.parametrize(
+    ("size", "factor", "options", "parts"),
+    [
+        ((1280, 720), 4, {}, (29, 29)),
+        ((240, 180), 8, {"per_cell": False, "by_polarity": True}, (3, 2)),
+    ],
+)
+def test_a_split_layer_gets_each_event_to_its_cell(
+    virtual_spynnaker, connection, size, factor, options, parts
+):
+    down = LIFPool(size, factor, mutual=False, dt=1000)
+    layer = to_pynn(down, virtual_spynnaker, live=True, **options)
+    virtual_spynnaker.end()
+    assert (len(layer.sources), len(layer.outputs)) == parts
+    with pytest.raises(ValueError, match=rf"its {parts[0]} parts are in layer.sources"):
+        _ = layer.source
+
+    link, events = LiveLink(layer, connection), random_events(500, size, 100)
+    link.send(events)
+    # Each neuron answers each spike that the projections, as built, would bring it.
+    for projection in layer.projections:
+        rows = projection._synapse_information.connector.conn_list[:, :2].astype(int)
+        targets, sent = dict(rows.tolist()), connection.sent[projection.pre.label]
+        connection.fire(0, [targets[s] for s in sent if s in targets], projection.post.label)
+    wanted = [(x // factor, y // factor, 1000, on) for x, y, _, on in rows_of(events)]
+    assert rows_of(link.receive()) == in_output_order(wanted)

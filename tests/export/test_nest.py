@@ -15,8 +15,9 @@ from tests.export.samples import (
 from tests.recordings import GESTURE_SIZE, needs_data
 from tests.synthetic import events_of, in_output_order, rows_of
 from torchevdown import EventCount, Events, LIFPool
-from torchevdown.export import run_pynn, to_pynn
-from torchevdown.export.standalone import load_simulator
+from torchevdown.export import _pynn, run_pynn, to_pynn
+from torchevdown.export._script import partition
+from torchevdown.export._script.simulators import load_simulator
 
 OTHER_NEURON = {
     "v_rest_mv": -60, "v_reset_mv": -68, "v_thresh_mv": -48, "tau_m_ms": 12, "tau_refrac_ms": 2.5,
@@ -119,6 +120,35 @@ def test_the_papers_network_gives_the_same_spikes_and_drives_a_users_layer():
     sim.run(layer.duration_ms)
     assert rows_of(layer.events()) == rows_of(wanted)
     assert listener.mean_spike_count() > 0
+
+
+@needs_nest
+def test_populations_by_polarity_give_the_same_spikes():
+    down, events, sim = LIFPool(SIZE, 4, dt=1000), busy_events(), load_simulator("nest")
+    wanted = run_pynn(down, events)
+    layer = to_pynn(down, sim, events, by_polarity=True, max_delay=3.0)
+    sim.run(layer.duration_ms)
+    assert rows_of(layer.events()) == rows_of(wanted) and sim.get_max_delay() == 3.0
+    for population, own in (layer.on, wanted[wanted["p"]]), (layer.off, wanted[~wanted["p"]]):
+        counts = [len(train) for train in population.get_data().segments[0].spiketrains]
+        assert counts == np.bincount(4 * own["y"] + own["x"], minlength=12).tolist()
+
+
+@needs_nest
+@pytest.mark.parametrize("per_cell", [False, True])
+def test_the_bands_of_a_large_layer_give_the_same_spikes(monkeypatch, per_cell):
+    down, events, sim = LIFPool(SIZE, 4, dt=1000), busy_events(), load_simulator("nest")
+    wanted = run_pynn(down, events)
+    # NEST gets SpiNNaker's partition, with limits that a small layer passes.
+    for name, size in ("LARGEST_POPULATION", 20), ("BAND", 10), ("MOST_SOURCES_PER_CORE", 64):
+        monkeypatch.setattr(partition, name, size)
+    monkeypatch.setattr(
+        _pynn, "partition_for", lambda spec, _, *rest: partition.partition_for(spec, True, *rest)
+    )
+    layer = to_pynn(down, sim, events, per_cell=per_cell)
+    sim.run(layer.duration_ms)
+    assert (len(layer.sources), len(layer.outputs)) == (3 if per_cell else 5, 3)
+    assert rows_of(layer.events()) == rows_of(wanted)
 
 
 @needs_nest

@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from torchevdown import LIFPool
     from torchevdown.export import map_to_board, write_folder
-    from torchevdown.export.folder import check_destination
+    from torchevdown.export._folder import check_destination
     from torchevdown.io import EVENT_DTYPE
 
     check_destination(arguments.folder)

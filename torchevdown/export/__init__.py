@@ -1,11 +1,11 @@
-"""`LIFPool` on PyNN simulators, on SpiNNaker and in NIR. Each is imported only when it is used."""
+"""Spiking pools on PyNN simulators, on SpiNNaker and in NIR. Each is imported only when used."""
 
-from torchevdown.export.folder import write_folder
-from torchevdown.export.live import LiveLink
-from torchevdown.export.nir_graph import to_nir
-from torchevdown.export.prediction import predict_board
-from torchevdown.export.pynn import PyNNLayer, run_pynn, to_pynn
-from torchevdown.export.report import BoardReport, map_to_board
+from torchevdown.export._folder import write_folder
+from torchevdown.export._live import LiveLink
+from torchevdown.export._nir import to_nir
+from torchevdown.export._prediction import predict_board
+from torchevdown.export._pynn import PyNNLayer, run_pynn, to_pynn
+from torchevdown.export._report import BoardReport, map_to_board
 
 __all__ = [
     "BoardReport",

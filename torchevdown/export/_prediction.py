@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from torchevdown.events import AnyEvents
-from torchevdown.export.sizing import RING_BUFFER_TOP, arrivals, size_for, weight_scales
-from torchevdown.export.standalone import Network, Recording, Sizing
-from torchevdown.export.translate import network_of, recording_of
+from torchevdown.export._script.partition import partition_for
+from torchevdown.export._script.spec import EventArrays, LayerSpec, Sizing
+from torchevdown.export._sizing import RING_BUFFER_TOP, arrivals, size_for, weight_scales
+from torchevdown.export._translate import arrays_of, spec_of
+from torchevdown.neuron import Neuron
 
 if TYPE_CHECKING:
     from torchevdown import LIFPool
@@ -26,58 +28,70 @@ class Prediction(NamedTuple):
 
 
 def predict_board(down: LIFPool, events: AnyEvents, *, burst: int | None = None) -> AnyEvents:
-    """The events that a SpiNNaker board should give. `burst` is as in `to_pynn`.
+    """Compute the events that a SpiNNaker board should give.
 
-    Computed in floating point, where the board has s16.15, and with no packet lost.
+    It uses floating point where the board has s16.15, and assumes that no packet is lost.
+
+    Args:
+        down: The pool, as in `to_pynn`.
+        events: The recording.
+        burst: As in `to_pynn`.
+
+    Returns:
+        Events of the same kind as `events`.
+
+    Raises:
+        TypeError: `down` is not a spiking pool.
+        ValueError: An argument is out of range, or an event is off the sensor.
     """
-    network = network_of(down)
-    recording, speller = recording_of(events, down.grid)
-    sizing = size_for(network, recording, burst)
-    prediction = predict(network, recording, sizing, down.neuron.hold_steps(down.dt))
-    return speller(prediction.neurons, prediction.times)
+    spec = spec_of(down)
+    arrays, make_events = arrays_of(events, down.grid)
+    sizing = size_for(spec, partition_for(spec, spinnaker=True), arrays, burst)
+    prediction = predict(spec, arrays, sizing)
+    return make_events(prediction.neurons, prediction.times)
 
 
-def predict(network: Network, recording: Recording, sizing: Sizing, hold_steps: int) -> Prediction:
-    steps, neurons, counts = arrivals(network, recording)
+def predict(spec: LayerSpec, arrays: EventArrays, sizing: Sizing) -> Prediction:
+    steps, neurons, counts = arrivals(spec, arrays)
     # Excitation is in row 0 and inhibition in row 1.
-    scales = np.array(weight_scales(network, sizing))[:, None]
-    exact = np.stack([network.excitatory.ravel(), network.inhibitory.ravel()]) * scales
+    scales = np.array(weight_scales(spec, sizing))[:, None]
+    exact = np.stack([spec.excitatory.ravel(), spec.inhibitory.ravel()]) * scales
     rounded = np.rint(exact)
     offered = rounded[:, neurons // 2] * counts
     held = np.minimum(offered, RING_BUFFER_TOP)
-    fired, fired_steps = _run(network, steps, neurons, held / scales, sizing.steps, hold_steps)
+    fired, fired_steps = _run(spec, steps, neurons, held / scales, sizing.steps)
     stored = np.minimum(rounded, RING_BUFFER_TOP)
     return Prediction(
         fired,
-        (fired_steps + recording.first_step(network.dt) + 1) * network.dt,
+        (fired_steps + arrays.first_step(spec.dt) + 1) * spec.dt,
         weight_error=float(abs(stored[exact > 0] / exact[exact > 0] - 1).max(initial=0)),
         clipped=float((offered - held).sum() / max(offered.sum(), 1)),
     )
 
 
 def _run(
-    network: Network,
+    spec: LayerSpec,
     steps: np.ndarray,
     neurons: np.ndarray,
     inputs: np.ndarray,
     step_count: int,
-    hold_steps: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The neurons that fire, and in which steps."""
-    cell, dt_ms = network.parameters, network.dt / 1000
+    cell, dt_ms = spec.parameters, spec.dt / 1000
     rates = dt_ms / np.array([[cell["tau_syn_E"]], [cell["tau_syn_I"]]])
     decays, kicks = np.exp(-rates), inputs * -np.expm1(-rates) / rates
     resistance, leak = cell["tau_m"] / cell["cm"], math.exp(-dt_ms / cell["tau_m"])
-    v = np.full(network.neuron_count, cell["v_rest"])
-    exc, inh = synapses = np.zeros((2, network.neuron_count))
-    free_from = np.zeros(network.neuron_count, np.int64)
+    hold_steps = Neuron(tau_refrac_ms=cell["tau_refrac"]).hold_steps(spec.dt)
+    v = np.full(spec.neuron_count, cell["v_rest"])
+    exc, inh = synapses = np.zeros((2, spec.neuron_count))
+    free_from = np.zeros(spec.neuron_count, np.int64)
     bounds = np.searchsorted(steps, np.arange(step_count + 1))
     spikes = [np.empty((2, 0), np.int64)]
     for step in range(step_count):
         now = slice(bounds[step], bounds[step + 1])
         exc[neurons[now]] += kicks[0, now]
         inh[neurons[now] ^ 1] += kicks[1, now]
-        if network.has_conductances:
+        if spec.has_conductances:
             current = exc * (cell["e_rev_E"] - v) + inh * (cell["e_rev_I"] - v)
         else:
             current = exc - inh

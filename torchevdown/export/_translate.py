@@ -1,4 +1,4 @@
-"""A `LIFPool` and a caller's events in the plain terms of `standalone`."""
+"""A pool and a caller's events as the plain data that the exporters take."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import torchevdown
 from torchevdown.cell_stream import spell_out
 from torchevdown.checks import checked_and_sorted
 from torchevdown.events import TONIC_DTYPE, Form
-from torchevdown.export.standalone import Network, Recording
+from torchevdown.export._script.spec import EventArrays, LayerSpec
 from torchevdown.grid import Grid
 
 if TYPE_CHECKING:
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 
 NO_EVENTS = np.empty(0, TONIC_DTYPE)
 # Turns sorted neurons and times into events.
-Speller = Callable[[np.ndarray, np.ndarray], Any]
+EventMaker = Callable[[np.ndarray, np.ndarray], Any]
 
 
-def network_of(down: LIFPool) -> Network:
+def spec_of(down: LIFPool) -> LayerSpec:
     if not isinstance(down, torchevdown.LIFPool):
         raise TypeError(
             f"only a LIFPool is a spiking network that can be exported, got {type(down).__name__}"
@@ -44,17 +44,17 @@ def network_of(down: LIFPool) -> Network:
         cell_type = "IF_cond_exp"
         parameters.update(e_rev_E=neuron.e_rev_exc_mv, e_rev_I=neuron.e_rev_inh_mv)
     weights = (w.numpy(force=True).astype(np.float64) for w in down.cell_weights())
-    return Network(
+    return LayerSpec(
         cell_type, parameters, down.dt, bool(down.mutual), grid.column_of, grid.row_of, *weights
     )
 
 
-def recording_of(events: Any, grid: Grid) -> tuple[Recording, Speller]:
+def arrays_of(events: Any, grid: Grid) -> tuple[EventArrays, EventMaker]:
     """Checked events, and the way to write spikes as events of the same kind."""
     form = Form.of(events)
     columns = form.columns(events)
     if len(columns.t):
         columns = checked_and_sorted(columns, grid.sensor_size)
     x, y, t, p = (column.astype(np.int64) for column in columns)
-    speller = partial(spell_out, form, grid, signed=bool((p < 0).any()))
-    return Recording(x, y, t, (p > 0).astype(np.int64)), speller
+    make_events = partial(spell_out, form, grid, signed=bool((p < 0).any()))
+    return EventArrays(x, y, t, (p > 0).astype(np.int64)), make_events
