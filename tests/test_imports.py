@@ -13,9 +13,10 @@ PACKAGE = Path(torchevdown.__file__).parent
 # A part may import from its own row and from those above it.
 LAYERS = [
     "kernels",
-    "arguments atomic checks events grid neuron",
+    "arguments atomic checks errors events geometry grid neuron",
     "streams cell_stream",
-    "downscalers baselines frames slayer",
+    "methods",
+    "downscalers frames slayer",
     "presets io export",
     "pictures",
     "training",
@@ -50,7 +51,7 @@ def test_no_part_imports_from_a_later_layer():
 @pytest.mark.parametrize(
     ("code", "unwanted"),
     [
-        ("import torchevdown.cell_stream, torchevdown.kernels.lif, torchevdown.io", "torch"),
+        ("import torchevdown.methods, torchevdown.io", "torch"),
         (
             "import numpy, torchevdown as d; d.LIFPool((4, 4), 2)(numpy.zeros(9, "
             "[('x', 'i2'), ('y', 'i2'), ('t', 'i8'), ('p', '?')]))",

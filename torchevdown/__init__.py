@@ -4,45 +4,53 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from torchevdown.baselines import TonicIntegrator as TonicIntegrator
-    from torchevdown.downscalers.base import Downscaler as Downscaler
-    from torchevdown.downscalers.calibration import Calibration as Calibration
-    from torchevdown.downscalers.chain import Chain as Chain
-    from torchevdown.downscalers.event_count import EventCount as EventCount
-    from torchevdown.downscalers.funnel import Funnel as Funnel
-    from torchevdown.downscalers.lif_learned import LearnedLIFPool as LearnedLIFPool
-    from torchevdown.downscalers.lif_pool import LIFPool as LIFPool
-    from torchevdown.downscalers.log_luminance import LogLuminance as LogLuminance
-    from torchevdown.downscalers.rate_limit import RateLimit as RateLimit
-    from torchevdown.downscalers.samplers import CoarseTime as CoarseTime
-    from torchevdown.downscalers.samplers import DensitySample as DensitySample
-    from torchevdown.downscalers.samplers import EveryKth as EveryKth
-    from torchevdown.downscalers.samplers import RandomSample as RandomSample
+    from torchevdown.downscalers import AdaptivePool as AdaptivePool
+    from torchevdown.downscalers import Chain as Chain
+    from torchevdown.downscalers import CoarseTime as CoarseTime
+    from torchevdown.downscalers import DensitySample as DensitySample
+    from torchevdown.downscalers import Downscaler as Downscaler
+    from torchevdown.downscalers import EventCount as EventCount
+    from torchevdown.downscalers import EveryKth as EveryKth
+    from torchevdown.downscalers import Funnel as Funnel
+    from torchevdown.downscalers import HotPixelFilter as HotPixelFilter
+    from torchevdown.downscalers import LearnedLIFPool as LearnedLIFPool
+    from torchevdown.downscalers import LIFPool as LIFPool
+    from torchevdown.downscalers import LogLuminance as LogLuminance
+    from torchevdown.downscalers import RandomSample as RandomSample
+    from torchevdown.downscalers import RateLimit as RateLimit
+    from torchevdown.downscalers import TonicIntegrator as TonicIntegrator
     from torchevdown.events import Events as Events
     from torchevdown.frames import ToFrames as ToFrames
+    from torchevdown.methods import Calibration as Calibration
     from torchevdown.neuron import Neuron as Neuron
+    from torchevdown.presets import register_method as register_method
     from torchevdown.streams import Stream as Stream
+
+__version__ = "0.2.0"
 
 # Loaded on first use, so that reading a file or asking for help never waits for torch.
 _MODULE_OF = {
-    "Calibration": "downscalers.calibration",
-    "Chain": "downscalers.chain",
-    "CoarseTime": "downscalers.samplers",
-    "DensitySample": "downscalers.samplers",
-    "Downscaler": "downscalers.base",
-    "EventCount": "downscalers.event_count",
+    "AdaptivePool": "downscalers",
+    "Calibration": "methods",
+    "Chain": "downscalers",
+    "CoarseTime": "downscalers",
+    "DensitySample": "downscalers",
+    "Downscaler": "downscalers",
+    "EventCount": "downscalers",
     "Events": "events",
-    "EveryKth": "downscalers.samplers",
-    "Funnel": "downscalers.funnel",
-    "LIFPool": "downscalers.lif_pool",
-    "LearnedLIFPool": "downscalers.lif_learned",
-    "LogLuminance": "downscalers.log_luminance",
+    "EveryKth": "downscalers",
+    "Funnel": "downscalers",
+    "HotPixelFilter": "downscalers",
+    "LIFPool": "downscalers",
+    "LearnedLIFPool": "downscalers",
+    "LogLuminance": "downscalers",
     "Neuron": "neuron",
-    "RandomSample": "downscalers.samplers",
-    "RateLimit": "downscalers.rate_limit",
+    "RandomSample": "downscalers",
+    "RateLimit": "downscalers",
     "Stream": "streams",
     "ToFrames": "frames",
-    "TonicIntegrator": "baselines",
+    "TonicIntegrator": "downscalers",
+    "register_method": "presets",
 }
 __all__ = list(_MODULE_OF)
 

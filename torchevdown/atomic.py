@@ -1,14 +1,30 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, even if the power fails."""
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
 def partial_name(path: Path) -> Path:
     """Beside `path`, so that renaming is atomic, and different for each writer."""
     return path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial")
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's contents are on the disk."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    """Wait until a folder's names are on the disk, where the system offers that."""
+    with suppress(OSError):  # Windows and some network file systems refuse.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager
@@ -18,7 +34,9 @@ def replacing(path: Path) -> Iterator[Path]:
     partial = partial_name(path)
     try:
         yield partial
+        sync(partial)
         partial.replace(path)
+        sync_folder(path.parent)
     finally:
         partial.unlink(missing_ok=True)
 

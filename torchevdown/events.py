@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     import torch
 
 FIELDS = ("x", "y", "t", "p")
+# What dv-processing and faery call them.
+_OTHER_NAMES = {"timestamp": "t", "polarity": "p", "on": "p"}
 TONIC_DTYPE = np.dtype([("x", np.int16), ("y", np.int16), ("t", np.int64), ("p", np.bool_)])
 # Leaves room in 64 bits for the difference of two times, and for output after the last event.
 LATEST_TIME = 2**61
@@ -19,7 +21,18 @@ LATEST_TIME = 2**61
 
 @dataclass(frozen=True, eq=False)
 class Events:
-    """Events as four 1-D tensors of one length on one device, with `t` in microseconds."""
+    """Events as four 1-D tensors of one length on one device. It can be sliced and masked.
+
+    Args:
+        x: The column of each event's pixel.
+        y: Its row.
+        t: Its time in microseconds.
+        p: Its polarity: bool, 0/1 or -1/+1.
+
+    Raises:
+        TypeError: A field is not a tensor.
+        ValueError: The fields differ in length or device, or are not 1-D.
+    """
 
     x: torch.Tensor
     y: torch.Tensor
@@ -38,21 +51,43 @@ class Events:
 
     @classmethod
     def from_numpy(cls, events: np.ndarray) -> Events:
-        """A copy of a structured array."""
+        """Copy a structured array into tensors.
+
+        Args:
+            events: With the fields x, y, t and p. Others are left out.
+
+        Returns:
+            The events, on the CPU and in the array's types.
+
+        Raises:
+            TypeError, ValueError: The array does not hold events.
+        """
         import torch
 
-        dtype = Form.of(events).dtype
-        copies = (np.array(events[name], dtype[name].newbyteorder("=")) for name in FIELDS)
+        fields = EventFormat.of(events).fields(events)
+        copies = (np.array(field, field.dtype.newbyteorder("=")) for field in fields)
         return cls(*map(torch.from_numpy, copies))
 
     def numpy(self) -> np.ndarray:
-        """A copy as a structured array."""
-        events = np.empty(len(self), Form.of(self).dtype)
+        """Copy the events into a structured array.
+
+        Returns:
+            An array with the fields x, y, t and p, in the tensors' types.
+        """
+        events = np.empty(len(self), EventFormat.of(self).dtype)
         for name in FIELDS:
             events[name] = getattr(self, name).numpy(force=True)
         return events
 
     def to(self, device: torch.device | str) -> Events:
+        """Move the events to a device.
+
+        Args:
+            device: As for a tensor.
+
+        Returns:
+            The events on that device.
+        """
         return Events(*(getattr(self, name).to(device) for name in FIELDS))
 
     def __len__(self) -> int:
@@ -96,12 +131,22 @@ class _RecordColumns(Columns):
         return np.ascontiguousarray(self.records), self.records.dtype
 
 
-class Form:
-    """How a caller holds events: the container, the field order and the types."""
+class EventFormat:
+    """How a caller holds events: the container, and the names, order and types of the fields.
+
+    `dtype` has those fields under the names x, y, t and p.
+    """
 
     def __init__(self, dtype: np.dtype, device: torch.device | None) -> None:
-        self.dtype = _event_fields(dtype)
-        self.device = device
+        self.device, self._given_dtype = device, dtype
+        self.has_other_fields = len(dtype) > len(FIELDS)
+        self._renamed = _with_standard_names(dtype)
+        self.dtype = dtype_out = _event_fields(dtype if self._renamed is None else self._renamed)
+        if self._renamed is not None:
+            pairs = zip(dtype.names or (), self._renamed.names or (), strict=True)
+            kept = [(given, dtype[given]) for given, name in pairs if name in FIELDS]
+            dtype_out = dtype if len(dtype) == len(kept) else np.dtype(kept)
+        self.output_dtype, dtype = dtype_out, self.dtype
         self._working_dtype = self.dtype
         if not all(dtype[name].kind != "f" and dtype[name].isnative for name in FIELDS):
             names = self.dtype.names or ()
@@ -109,28 +154,42 @@ class Form:
         self.column_types = tuple(self._working_dtype[name] for name in FIELDS)
         is_padded = self._working_dtype.itemsize > sum(t.itemsize for t in self.column_types)
         self._allocate = np.zeros if is_padded else np.empty
+        self.has_short_clock = dtype["t"].kind in "iu" and dtype["t"].itemsize == 4
         limits = np.iinfo(self._working_dtype["t"])
         self._time_range = limits.min, limits.max
 
     @staticmethod
-    def of(events: Any) -> Form:
+    def of(events: Any) -> EventFormat:
         if isinstance(events, Events):
             types = (getattr(events, name).dtype for name in FIELDS)
-            return _form_of_tensors(events.t.device, *types)
+            return _format_of_tensors(events.t.device, *types)
         if not isinstance(events, np.ndarray) or events.dtype.names is None:
             raise TypeError(_not_events(events))
         if events.ndim != 1:
             raise ValueError(f"events must be 1-D, got shape {events.shape}; use events.ravel()")
-        return _form(events.dtype, None)
+        return _format(events.dtype, None)
 
     def __str__(self) -> str:
-        return f"{'an array' if self.device is None else f'Events on {self.device}'} {self.dtype}"
+        container = "an array" if self.device is None else f"Events on {self.device}"
+        return f"{container} {self.output_dtype}"
+
+    @cached_property
+    def with_long_clock(self) -> EventFormat:
+        """The format of the output, but with 64 bits for a time that has 32."""
+        if not self.has_short_clock:
+            return _format(self.output_dtype, self.device)
+        fields = [(name, np.int64 if name == "t" else self.dtype[name]) for name in FIELDS]
+        return _format(np.dtype(fields), self.device)
+
+    def fields(self, events: Any) -> Columns:
+        """The four fields in the caller's own types."""
+        if self.device is None:
+            return _field_views(events if self._renamed is None else events.view(self._renamed))
+        return Columns(*(getattr(events, name).numpy(force=True) for name in FIELDS))
 
     def columns(self, events: Any) -> Columns:
-        if self.device is None:
-            columns = _field_views(events)
-        else:
-            columns = Columns(*(getattr(events, name).numpy(force=True) for name in FIELDS))
+        """The four fields as the loops can read them."""
+        columns = self.fields(events)
         if self._working_dtype is self.dtype:
             return columns
         return Columns(*map(_as_integers, FIELDS, columns))
@@ -149,11 +208,24 @@ class Form:
             for array in arrays:
                 array.resize(length, refcheck=False)
         if self.device is None:
-            return arrays[0] if self._working_dtype is self.dtype else arrays[0].astype(self.dtype)
+            array = arrays[0] if self._working_dtype is self.dtype else arrays[0].astype(self.dtype)
+            return array if self._renamed is None else array.view(self.output_dtype)
         import torch
 
         typed = (a.astype(self.dtype[n], copy=False) for n, a in zip(FIELDS, arrays, strict=True))
         return Events(*(torch.from_numpy(array).to(self.device) for array in typed))
+
+    def events_of(self, columns: Columns) -> Any:
+        """A copy of columns whose values fit this format."""
+        arrays, out = self.allocate(len(columns.t))
+        for column, values in zip(out, columns, strict=True):
+            column[:] = values
+        return self.finish(arrays, len(columns.t))
+
+    def zeros(self, length: int) -> Any:
+        """Events just as the caller holds them, other fields included."""
+        array = np.zeros(length, self._given_dtype)
+        return array if self.device is None else Events.from_numpy(array).to(self.device)
 
     def empty(self) -> Any:
         return self.finish(self.allocate(0)[0], 0)
@@ -176,23 +248,37 @@ class Form:
             )
 
 
-_form = lru_cache(maxsize=256)(Form)
+_format = lru_cache(maxsize=256)(EventFormat)
+Form = EventFormat
 
 
 @lru_cache(maxsize=256)
-def _form_of_tensors(device: torch.device, *types: torch.dtype) -> Form:
+def _format_of_tensors(device: torch.device, *types: torch.dtype) -> EventFormat:
     import torch
 
     if torch.bfloat16 in types:
         raise TypeError("bfloat16 cannot hold events exactly; use integer tensors")
     numpy_types = (torch.empty(0, dtype=dtype, device="cpu").numpy().dtype for dtype in types)
-    return _form(np.dtype(list(zip(FIELDS, numpy_types, strict=True))), device)
+    return _format(np.dtype(list(zip(FIELDS, numpy_types, strict=True))), device)
 
 
 def _field_views(array: np.ndarray) -> Columns:
     columns = _RecordColumns(array["x"], array["y"], array["t"], array["p"])
     columns.records = array
     return columns
+
+
+def _with_standard_names(dtype: np.dtype) -> np.dtype | None:
+    """The same records with another library's field names changed to ours, if it has any."""
+    given, fields = dtype.names or (), dtype.fields or {}
+    names = list(given)
+    for other, name in _OTHER_NAMES.items():
+        if other in names and name not in names:
+            names[names.index(other)] = name
+    if tuple(names) == given:
+        return None
+    layout: Any = {"formats": [dtype[n] for n in given], "offsets": [fields[n][1] for n in given]}
+    return np.dtype(layout | {"names": names, "itemsize": dtype.itemsize})
 
 
 def _event_fields(dtype: np.dtype) -> np.dtype:

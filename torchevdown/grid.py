@@ -14,7 +14,7 @@ MOST_PIXELS = 2**26
 
 Size = tuple[int, int]
 # x, y, width and height, in pixels of the sensor.
-Fovea = tuple[int, int, int, int]
+Region = tuple[int, int, int, int]
 
 
 def as_pair(name: str, value: Any) -> Size:
@@ -33,27 +33,11 @@ def as_sensor_size(value: Any) -> Size:
     return width, height
 
 
-def as_fovea(value: Any, sensor_size: Size | None) -> Fovea:
-    values = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else ()
-    if len(values) != 4:
-        raise ValueError(f"fovea must be (x, y, width, height), got {value!r}")
-    if sensor_size is None:
-        raise ValueError("a fovea is a place on the sensor; give sensor_size=(width, height)")
-    x, y = (whole_number("the fovea's x and y", start, 0, LONGEST_SIDE) for start in values[:2])
-    width, height = as_pair("the fovea", values[2:])
-    if x + width > sensor_size[0] or y + height > sensor_size[1]:
-        raise ValueError(
-            f"the fovea {x, y, width, height}, which is (x, y, width, height), reaches outside the "
-            f"{sensor_size[0]}x{sensor_size[1]} sensor"
-        )
-    return x, y, width, height
-
-
 @dataclass(frozen=True, eq=False)
 class Grid:
     """Pixel `(x, y)` belongs to cell `(column_of[x], row_of[y])`, numbered `row * width + column`.
 
-    Neither map ever decreases, so each cell is a rectangle.
+    Both maps are -1 outside a crop. Inside it they never decrease, so each cell is a rectangle.
     """
 
     column_of: np.ndarray
@@ -61,34 +45,53 @@ class Grid:
     width: int
     height: int
 
-    @property
+    @cached_property
     def sensor_size(self) -> Size:
         return len(self.column_of), len(self.row_of)
 
     @cached_property
+    def crop(self) -> Region | None:
+        """The part of the sensor that has cells, unless that is all of it."""
+        xs, ys = np.flatnonzero(self.column_of >= 0), np.flatnonzero(self.row_of >= 0)
+        if (len(xs), len(ys)) == self.sensor_size:
+            return None
+        return int(xs[0]), int(ys[0]), len(xs), len(ys)
+
+    @property
+    def region(self) -> Region:
+        """The crop, or the whole sensor."""
+        return self.crop or (0, 0, *self.sensor_size)
+
+    @cached_property
+    def inside(self) -> "Grid":
+        """The same cells, for a sensor that is just the crop."""
+        x, y, width, height = self.region
+        return Grid(self.column_of[x:][:width], self.row_of[y:][:height], self.width, self.height)
+
+    @cached_property
     def column_widths(self) -> np.ndarray:
-        return np.bincount(self.column_of, minlength=self.width)
+        return np.bincount(self.inside.column_of, minlength=self.width)
 
     @cached_property
     def row_heights(self) -> np.ndarray:
-        return np.bincount(self.row_of, minlength=self.height)
+        return np.bincount(self.inside.row_of, minlength=self.height)
 
     @cached_property
     def column_edges(self) -> np.ndarray:
         """Column `c` holds the pixels with `column_edges[c] <= x < column_edges[c + 1]`."""
-        return np.append(0, self.column_widths.cumsum())
+        return np.append(self.region[0], self.column_widths).cumsum()
 
     @cached_property
     def row_edges(self) -> np.ndarray:
         """Row `r` holds the pixels with `row_edges[r] <= y < row_edges[r + 1]`."""
-        return np.append(0, self.row_heights.cumsum())
+        return np.append(self.region[1], self.row_heights).cumsum()
 
     @cached_property
     def centres(self) -> tuple[np.ndarray, np.ndarray]:
         """The x of each column's middle pixel, and the y of each row's. Of two, the later."""
         xs, ys = ((edges[:-1] + edges[1:]) // 2 for edges in (self.column_edges, self.row_edges))
-        width, height = self.sensor_size
-        return np.minimum(xs, width - 1), np.minimum(ys, height - 1)
+        x, y, width, height = self.region
+        return np.minimum(xs, x + width - 1), np.minimum(ys, y + height - 1)
 
     @cached_property
     def areas(self) -> np.ndarray:
@@ -110,8 +113,9 @@ class Grid:
         return (self.largest_area / self.areas).astype(np.float32)
 
     def cell_of_pixel(self) -> np.ndarray:
-        """Each pixel's cell number, shaped `[sensor height, sensor width]`."""
-        return self.row_of[:, None] * self.width + self.column_of
+        """Each pixel's cell number, shaped `[sensor height, sensor width]`; -1 outside a crop."""
+        rows, columns = self.row_of[:, None], self.column_of
+        return np.where((rows | columns) < 0, -1, rows * self.width + columns)
 
     @cached_property
     def cell_keys(self) -> "KeyTables":
@@ -150,7 +154,7 @@ class KeyTables:
 
 @lru_cache(maxsize=64)
 def make_grid(
-    sensor_size: Size, factor: Size | None, target_size: Size | None, fovea: Fovea | None = None
+    sensor_size: Size, factor: Size | None, target_size: Size | None, fovea: Region | None = None
 ) -> Grid:
     """The grid for exactly one of `factor` and `target_size`.
 
@@ -166,11 +170,24 @@ def make_grid(
 
 
 @lru_cache(maxsize=64)
+def placed(grid: Grid, sensor_size: Size, x: int, y: int) -> Grid:
+    """A crop's grid on the whole sensor, with its corner at `x, y`."""
+    columns, rows = (
+        np.pad(cell_of, (start, side - start - len(cell_of)), constant_values=-1)
+        for cell_of, start, side in zip(
+            (grid.column_of, grid.row_of), (x, y), sensor_size, strict=True
+        )
+    )
+    return Grid(columns, rows, grid.width, grid.height)
+
+
+@lru_cache(maxsize=64)
 def composed(grids: tuple[Grid, ...]) -> Grid:
     """The map that goes through each of these in turn."""
     columns, rows = grids[0].column_of, grids[0].row_of
     for grid in grids[1:]:
-        columns, rows = grid.column_of[columns], grid.row_of[rows]
+        # With one more entry, -1 stays -1.
+        columns, rows = np.append(grid.column_of, -1)[columns], np.append(grid.row_of, -1)[rows]
     return Grid(columns, rows, grids[-1].width, grids[-1].height)
 
 

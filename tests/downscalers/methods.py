@@ -6,12 +6,14 @@ import pytest
 import torch
 
 from torchevdown import (
+    AdaptivePool,
     Chain,
     CoarseTime,
     DensitySample,
     EventCount,
     EveryKth,
     Funnel,
+    HotPixelFilter,
     LearnedLIFPool,
     LIFPool,
     LogLuminance,
@@ -44,6 +46,8 @@ OFFLINE = {
     "cubic": partial(LogLuminance, interpolation="cubic"),
 }
 STREAMING = {
+    "adaptive": AdaptivePool,
+    "adaptive_current": partial(AdaptivePool, inhibition="current"),
     "funnel": Funnel,
     "funnel_unmerged": partial(Funnel, merge=False),
     "event_count": EventCount,
@@ -58,12 +62,13 @@ STREAMING = {
     "every_kth": partial(EveryKth, k=2.7),
     "random": RandomSample,
     "density": DensitySample,
+    "hot_pixels": HotPixelFilter,
     "chained": chained,
     "limited": limited,
 }
 METHODS = STREAMING | OFFLINE
 
-SAMPLERS = "coarse_time", "every_kth", "random", "density"
+SAMPLERS = "hot_pixels", "coarse_time", "every_kth", "random", "density"
 # Their choice depends on the very time and polarity of an event.
 HASHING = "random", "density"
 

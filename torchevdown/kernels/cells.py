@@ -11,7 +11,7 @@ from torchevdown.kernels.compiler import kernel
 Block = tuple[np.ndarray, np.ndarray]
 
 
-class Outbox:
+class OutputBuffer:
     """Events that wait to be released, keyed `cell << 1 | on`, in any order."""
 
     def __init__(self, capacity: int = 2048) -> None:
@@ -77,21 +77,18 @@ def _unpack(keys: np.ndarray, times: np.ndarray, earliest: int, key_bits: int) -
 
 
 class Cells(ABC):
-    """The state of a run of cells under one method. It puts what they fire in its outbox.
-
-    Cells never affect each other, so a sensor can be split between threads.
-    """
+    """The state of a run of cells under one method. It puts what they fire in `output`."""
 
     def __init__(self) -> None:
-        self.outbox = Outbox()
+        self.output = OutputBuffer()
 
     @abstractmethod
     def feed(self, blocks: Iterable[Block]) -> None:
         """Take events. `blocks` can be gone through more than once."""
 
-    def settle(self, horizon: int) -> int:
-        """No event before `horizon` will come. Returns the time before which output is final."""
-        return horizon
+    def settle(self, watermark: int) -> int:
+        """No event before `watermark` will come. Returns the time before which output is final."""
+        return watermark
 
-    def finish(self, horizon: int) -> None:  # noqa: B027
-        """No event will come, and `horizon` is the latest time seen."""
+    def finish(self, watermark: int) -> None:  # noqa: B027
+        """No event will come, and `watermark` is the latest time seen."""

@@ -155,7 +155,9 @@ def locate(
     return count, seen
 
 
-def spell_out(out: EventColumns, keys: np.ndarray, times: np.ndarray, width: int, off: int) -> None:
+def unpack_events(
+    out: EventColumns, keys: np.ndarray, times: np.ndarray, width: int, off: int
+) -> None:
     """Write events keyed `cell << 1 | on` as x, y, t and p, with `off` for the darker polarity."""
     for index in range(len(keys)):
         key = keys[index]

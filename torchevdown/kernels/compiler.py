@@ -1,6 +1,9 @@
 """How this package compiles its loops."""
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -14,8 +17,23 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "fastmath": {
 _PIECE_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
+@cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:12]
+
+
 def kernel(function: Callable[..., Any]) -> Any:
-    """A loop that Python calls. It releases the GIL, and is cached on disk."""
+    """Compile a loop over NumPy arrays with Numba. It releases the GIL, and is cached on disk.
+
+    Args:
+        function: It may not allocate, so pass it the arrays that it fills.
+
+    Returns:
+        The function, which compiles at its first call.
+    """
+    # Numba watches only a loop's own file, and would miss an edit to a piece that it inlines.
+    function.__qualname__ += f"_{_source_digest()}"
     try:
         return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.

@@ -27,7 +27,7 @@ class CountingCells(Cells):
         self._cells = np.zeros(len(areas), _WINDOW), np.zeros(len(areas), _REFERENCE)
 
     def feed(self, blocks: Iterable[Block]) -> None:
-        out = self.outbox
+        out = self.output
         for keys, times in blocks:
             done = 0
             while True:

@@ -57,7 +57,7 @@ class ExtrapolatingCells(Cells):
         self._take, self._catch_up_all = _CUBIC if is_cubic else _LINEAR
 
     def feed(self, blocks: Iterable[Block]) -> None:
-        out = self.outbox
+        out = self.output
         for keys, times in blocks:
             if len(keys):
                 curves.check_span(int(times[-1]) - self._origin)
@@ -72,15 +72,15 @@ class ExtrapolatingCells(Cells):
                 out.grow()
                 done = -1 - done
 
-    def settle(self, horizon: int) -> int:
-        self._catch_up(horizon, False)
-        return horizon
+    def settle(self, watermark: int) -> int:
+        self._catch_up(watermark, False)
+        return watermark
 
-    def finish(self, horizon: int) -> None:
-        self._catch_up(horizon, True)
+    def finish(self, watermark: int) -> None:
+        self._catch_up(watermark, True)
 
-    def _catch_up(self, horizon: int, is_last: bool) -> None:
-        out, is_done, now = self.outbox, False, float(horizon - self._origin)
+    def _catch_up(self, watermark: int, is_last: bool) -> None:
+        out, is_done, now = self.output, False, float(watermark - self._origin)
         numbers = np.flatnonzero(self._due < math.inf if is_last else self._due <= now)
         while not is_done:
             is_done, out.count = self._catch_up_all(

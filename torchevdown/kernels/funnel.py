@@ -25,6 +25,7 @@ def _funnel(
     out: EventColumns,
     column_of: np.ndarray,
     row_of: np.ndarray,
+    is_cropped: bool,
     merge: bool,
     width: int,
     stamps: np.ndarray,
@@ -40,6 +41,8 @@ def _funnel(
         previous = t
         seen |= polarity_bit(columns, p)
         column, row = column_of[x], row_of[y]
+        if is_cropped and (column | row) < 0:
+            continue
         if merge:
             if stamp == _STAMPS:
                 stamps[:], stamp = 0, 1
@@ -58,7 +61,14 @@ def move(
     columns: EventColumns, out: EventColumns, column_of: np.ndarray, row_of: np.ndarray
 ) -> tuple[int, int]:
     """Returns the number of events written, and the polarity bits or REJECTED."""
-    return _funnel(columns, out, column_of, row_of, False, 0, column_of, column_of)
+    return _funnel(columns, out, column_of, row_of, False, False, 0, column_of, column_of)
+
+
+def move_inside(
+    columns: EventColumns, out: EventColumns, column_of: np.ndarray, row_of: np.ndarray
+) -> tuple[int, int]:
+    """As `move`, less the events whose column or row is negative."""
+    return _funnel(columns, out, column_of, row_of, True, False, 0, column_of, column_of)
 
 
 def move_and_merge(
@@ -74,4 +84,4 @@ def move_and_merge(
 
     `clock` holds the latest time and its stamp, and `stamps` that of each key's latest event.
     """
-    return _funnel(columns, out, column_of, row_of, True, width, stamps, clock)
+    return _funnel(columns, out, column_of, row_of, False, True, width, stamps, clock)

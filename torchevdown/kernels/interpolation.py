@@ -48,7 +48,7 @@ class InterpolatingCells(Cells):
         places = 1 << (self._shift - 1)
         scratch = np.empty(busiest, _KNOT), np.empty(places, _PIXEL), np.zeros(places, np.int32)
         sweep = _sweep_cubic if self._is_cubic else _sweep_linear
-        out, done = self.outbox, 0
+        out, done = self.output, 0
         while True:
             done, out.count = sweep(
                 entries, ends, done, self._areas, self._threshold, self._shift, self._origin,

@@ -14,10 +14,9 @@ from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numba.np.unsafe.ndarray import to_fixed_tuple
 from numpy import float32, uint64
 
-from torchevdown.kernels import lanes
+from torchevdown.kernels import simd
 from torchevdown.kernels.cells import Block, Cells
 from torchevdown.kernels.compiler import inline, kernel_variant
-from torchevdown.kernels.lanes import WIDTH
 from torchevdown.kernels.lif_step import (
     TRACE_FLOOR,
     Rule,
@@ -28,6 +27,7 @@ from torchevdown.kernels.lif_step import (
     jump_table,
     step_gain,
 )
+from torchevdown.kernels.simd import WIDTH
 
 # The pool is blocks of rows of WIDTH cells. Each of the first four has an OFF row, then an ON row.
 _V, _EXC, _INH, _HOLD, _IDLE = (row * WIDTH for row in range(0, 10, 2))
@@ -85,18 +85,18 @@ class LIFCells(Cells):
             if len(keys):
                 self._run(keys, times, times[-1])
 
-    def settle(self, horizon: int) -> int:
-        self._run(_NO_EVENTS, _NO_EVENTS, horizon)
-        return horizon + 1
+    def settle(self, watermark: int) -> int:
+        self._run(_NO_EVENTS, _NO_EVENTS, watermark)
+        return watermark + 1
 
-    def finish(self, horizon: int) -> None:
+    def finish(self, watermark: int) -> None:
         self._run(_NO_EVENTS, _NO_EVENTS, _NO_MORE_EVENTS)
 
-    def _run(self, keys: np.ndarray, times: np.ndarray, horizon: int) -> None:
-        out, done = self.outbox, 0
+    def _run(self, keys: np.ndarray, times: np.ndarray, watermark: int) -> None:
+        out, done = self.output, 0
         while True:
             done, out.count, room_needed = self._kernel(
-                keys, times, done, horizon, *self._arguments, out.keys, out.times, out.count
+                keys, times, done, watermark, *self._arguments, out.keys, out.times, out.count
             )
             if not room_needed:
                 return
@@ -116,33 +116,33 @@ def _inh_row(on: int, is_tied: bool) -> int:
 @inline
 def _gain(rule: Rule, exc: Any, inh: Any) -> tuple[Any, Any]:
     conductance = rule.shunt * (exc + inh)
-    capped = lanes.where(conductance < 1e3, conductance, 1e3)
+    capped = simd.where(conductance < 1e3, conductance, 1e3)
     return conductance, step_gain(rule, conductance, capped)
 
 
 @inline
 def _step_neurons(rule: Rule, pool: np.ndarray, at: int, exc: Any, inh: Any, gain: Any) -> int:
     """Step one row of neurons, and return a bit for each that fired."""
-    v, hold = lanes.load(pool, at + _V), lanes.load(pool, at + _HOLD)
-    v = lanes.where(hold > 0.0, rule.reset, integrate(rule, v, exc, inh, gain[0], gain[1]))
+    v, hold = simd.load(pool, at + _V), simd.load(pool, at + _HOLD)
+    v = simd.where(hold > 0.0, rule.reset, integrate(rule, v, exc, inh, gain[0], gain[1]))
     fired = v > rule.threshold
-    lanes.store(pool, at + _V, lanes.where(fired, rule.reset, v))
-    lanes.store(pool, at + _HOLD, lanes.where(fired, rule.hold, hold - 1.0))
-    lanes.store(pool, at + _EXC, exc * rule.exc_decay + TRACE_FLOOR)
+    simd.store(pool, at + _V, simd.where(fired, rule.reset, v))
+    simd.store(pool, at + _HOLD, simd.where(fired, rule.hold, hold - 1.0))
+    simd.store(pool, at + _EXC, exc * rule.exc_decay + TRACE_FLOOR)
     return fired
 
 
 @inline
 def _step_block(rule: Rule, pool: np.ndarray, at: int, is_tied: bool) -> int:
     """Returns a bit for each OFF neuron that fired, and above them one for each ON neuron."""
-    off_exc, on_exc = lanes.load(pool, at + _EXC), lanes.load(pool, at + _EXC + WIDTH)
-    off_inh = lanes.load(pool, at + _inh_row(0, is_tied))
-    on_inh = lanes.load(pool, at + _inh_row(1, is_tied))
+    off_exc, on_exc = simd.load(pool, at + _EXC), simd.load(pool, at + _EXC + WIDTH)
+    off_inh = simd.load(pool, at + _inh_row(0, is_tied))
+    on_inh = simd.load(pool, at + _inh_row(1, is_tied))
     off_gain = on_gain = _gain(rule, off_exc, off_inh)
     if not is_tied:
         on_gain = _gain(rule, on_exc, on_inh)
-        lanes.store(pool, at + _INH, off_inh * rule.inh_decay + TRACE_FLOOR)
-        lanes.store(pool, at + _INH + WIDTH, on_inh * rule.inh_decay + TRACE_FLOOR)
+        simd.store(pool, at + _INH, off_inh * rule.inh_decay + TRACE_FLOOR)
+        simd.store(pool, at + _INH + WIDTH, on_inh * rule.inh_decay + TRACE_FLOOR)
     fired = _step_neurons(rule, pool, at, off_exc, off_inh, off_gain)
     return fired | _step_neurons(rule, pool, at + WIDTH, on_exc, on_inh, on_gain) << WIDTH
 
@@ -150,11 +150,11 @@ def _step_block(rule: Rule, pool: np.ndarray, at: int, is_tied: bool) -> int:
 @inline
 def _may_rest(rule: Rule, pool: np.ndarray, at: int, on: int, is_over: bool, is_tied: bool) -> int:
     row = at + on * WIDTH
-    v, exc = lanes.load(pool, row + _V), lanes.load(pool, row + _EXC)
+    v, exc = simd.load(pool, row + _V), simd.load(pool, row + _EXC)
     if is_over:
         return cannot_fire(rule, v, exc)
-    is_free = lanes.load(pool, row + _HOLD) < 1.0
-    return is_free & can_sleep(rule, v, exc, lanes.load(pool, at + _inh_row(on, is_tied)))
+    is_free = simd.load(pool, row + _HOLD) < 1.0
+    return is_free & can_sleep(rule, v, exc, simd.load(pool, at + _inh_row(on, is_tied)))
 
 
 @inline
@@ -165,8 +165,8 @@ def _put_to_sleep(
     pool, place_of, cell_in, sleepers = state
     for block in range((awake - 1) >> 4, -1, -1):
         at = block * _BLOCK
-        idle = lanes.load(pool, at + _IDLE)
-        lanes.store(pool, at + _IDLE, idle + 1.0)
+        idle = simd.load(pool, at + _IDLE)
+        simd.store(pool, at + _IDLE, idle + 1.0)
         leaving = (idle > 0.0) & ((1 << min(awake - block * WIDTH, WIDTH)) - 1)
         for on in range(2):
             leaving &= _may_rest(rule, pool, at, on, is_over, is_tied)
@@ -229,7 +229,7 @@ def _run_for(is_tied: bool) -> Any:
         keys: np.ndarray,
         times: np.ndarray,
         index: int,
-        horizon: int,
+        watermark: int,
         constants: np.ndarray,
         table: np.ndarray,
         gains: np.ndarray,
@@ -246,7 +246,7 @@ def _run_for(is_tied: bool) -> Any:
         out_times: np.ndarray,
         count: int,
     ) -> tuple[int, int, int]:
-        """Take the events from `index` on, and run every step that ends by `horizon`.
+        """Take the events from `index` on, and run every step that ends by `watermark`.
 
         `place_of` is one more than a cell's place in the pool, or 0 while it sleeps. Returns how
         far it got, the output's length, and how much room it needs to go on (0 when done).
@@ -286,7 +286,7 @@ def _run_for(is_tied: bool) -> Any:
                 if not is_quiet:
                     _wake(state, cell, awake)
                     awake += 1
-            if end > horizon:
+            if end > watermark:
                 break
             if count + 2 * awake > len(out_keys):
                 room_needed = 2 * awake
@@ -302,7 +302,9 @@ def _run_for(is_tied: bool) -> Any:
                     count += 1
             step += 1
             if step & (_PATIENCE - 1) == 0:
-                awake = _put_to_sleep(rule, state, awake, step, horizon == _NO_MORE_EVENTS, is_tied)
+                awake = _put_to_sleep(
+                    rule, state, awake, step, watermark == _NO_MORE_EVENTS, is_tied
+                )
         progress[0].step, progress[0].awake = step, awake
         return index, count, room_needed
 

@@ -1,10 +1,24 @@
 """Plain threads over kernels that release the GIL."""
 
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+
+# Below this, starting a thread costs more than it saves.
+EVENTS_PER_THREAD = 250_000
+# Each thread reads all the events to find its own, so more than this only adds memory traffic.
+MOST_THREADS = 8
+
+
+def threads_for(event_count: int, limit: int) -> int:
+    return max(1, min(event_count // EVENTS_PER_THREAD, limit, MOST_THREADS))
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run_in_threads(jobs: Sequence[Callable[[], T]]) -> list[T]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchevdown.kernels import lanes
+from torchevdown.kernels import simd
 from torchevdown.kernels.compiler import inline, kernel
 
 
@@ -23,9 +23,9 @@ class Wiring(NamedTuple):
 @inline
 def _add_run(target: np.ndarray, at: int, source: np.ndarray, start: int, length: int) -> None:
     # Explicit vectors: LLVM's own vectoriser leaves runs this short mostly scalar.
-    whole = length - length % lanes.WIDTH
-    for i in range(0, whole, lanes.WIDTH):
-        lanes.store(target, at + i, lanes.load(target, at + i) + lanes.load(source, start + i))
+    whole = length - length % simd.WIDTH
+    for i in range(0, whole, simd.WIDTH):
+        simd.store(target, at + i, simd.load(target, at + i) + simd.load(source, start + i))
     for i in range(whole, length):
         target[np.uintp(at + i)] += source[np.uintp(start + i)]
 

@@ -1,19 +1,17 @@
 """`LIFPool(backend="norse")`: events through the norse layer, a few frames at a time."""
 
-import copy
 import math
 from collections.abc import Iterable
 
 import numpy as np
 import torch
 
-from torchevdown.cell_stream import CellStream
-from torchevdown.downscalers.lif_layer import LIFPoolLayer, LIFPoolState
-from torchevdown.downscalers.lif_pool import LIFPool, step_rule
+from torchevdown.downscalers._lif_layer import LIFPoolLayer, LIFPoolState
 from torchevdown.grid import Grid
 from torchevdown.kernels.cells import Block, Cells
 from torchevdown.kernels.lif_step import cannot_fire
-from torchevdown.streams import Stream
+from torchevdown.methods._lif_pool import LIFPool, step_rule
+from torchevdown.streams import CellStage, Stage
 
 _MOST_STEPS_AT_ONCE = 32
 _MOST_COUNTS_AT_ONCE = 2**20
@@ -21,9 +19,11 @@ _MOST_COUNTS_AT_ONCE = 2**20
 _NEGLIGIBLE = 1e-7
 
 
-def norse_stream(pool: LIFPool, grid: Grid) -> Stream:
-    layer = LIFPoolLayer(copy.deepcopy(pool).cpu(), grid, batch_first=False)
-    return CellStream(grid, grid.cell_keys, lambda _, origin: _NorseCells(layer, origin))
+def norse_stage(pool: LIFPool, grid: Grid) -> Stage:
+    layer = LIFPoolLayer(pool, grid, batch_first=False)
+    return CellStage(
+        grid, grid.cell_keys, lambda _, origin: _NorseCells(layer, origin), can_split=False
+    )
 
 
 class _NorseCells(Cells):
@@ -55,12 +55,12 @@ class _NorseCells(Cells):
                 )
                 start = stop
 
-    def settle(self, horizon: int) -> int:
-        self._run_to(horizon // self._dt)
-        return horizon + 1
+    def settle(self, watermark: int) -> int:
+        self._run_to(watermark // self._dt)
+        return watermark + 1
 
-    def finish(self, horizon: int) -> None:
-        self._run_to(horizon // self._dt + 1)
+    def finish(self, watermark: int) -> None:
+        self._run_to(watermark // self._dt + 1)
         while not (self._is_resting or self._is_spent()):
             self._run_to(self._window_start + len(self._counts))
 
@@ -74,7 +74,7 @@ class _NorseCells(Cells):
             counts = torch.from_numpy(self._counts[self._step - start : stop - start])
             spikes, self._state = self._layer.integrate(counts, self._state)
             steps, ons, cells = spikes.flatten(2).numpy().nonzero()
-            self.outbox.add(2 * cells + ons, (self._step + steps + 1) * self._dt)
+            self.output.add(2 * cells + ons, (self._step + steps + 1) * self._dt)
             self._step += len(counts)
             if self._step == start + len(self._counts):
                 self._window_start = self._step

@@ -2,13 +2,13 @@
 
 import math
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-from torchevdown.downscalers.lif_pool import LIFPool, step_rule
 from torchevdown.grid import Grid
 from torchevdown.kernels.lif_step import Rule
+from torchevdown.methods._lif_pool import step_rule
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", message=".*torch.jit.script")
@@ -47,7 +47,7 @@ class LIFPoolLayer(torch.nn.Module):
           A spike in frame `k` is the event that the `LIFPool` stamps `(k + 1) * dt`.
     """
 
-    def __init__(self, pool: LIFPool, grid: Grid, batch_first: bool) -> None:
+    def __init__(self, pool: Any, grid: Grid, batch_first: bool) -> None:
         super().__init__()
         self.pool, self.grid, self.batch_first = pool, grid, batch_first
 
@@ -74,7 +74,8 @@ class LIFPoolLayer(torch.nn.Module):
         return spikes.to(frames.dtype) if frames.is_floating_point() else spikes, state
 
     def _pooled(self, frames: torch.Tensor) -> torch.Tensor:
-        grid = self.grid
+        x, y, width, height = self.grid.region
+        frames, grid = frames[..., y : y + height, x : x + width], self.grid.inside
         for axis, cell_of, size in (
             (-2, grid.row_of, grid.height),
             (-1, grid.column_of, grid.width),

@@ -1,14 +1,13 @@
 import numpy as np
 
-from torchevdown.arguments import number, whole_number
-from torchevdown.downscalers.base import Downscaler
-from torchevdown.downscalers.chain import Chain
-from torchevdown.downscalers.funnel import FunnelStream, run_on
-from torchevdown.downscalers.samplers import LARGEST_SETTING, Sampler
-from torchevdown.events import LATEST_TIME, Columns, Form
+from torchevdown.events import LATEST_TIME, Columns, EventFormat
 from torchevdown.grid import Grid
 from torchevdown.kernels.rate_limit import keep_strongest
-from torchevdown.streams import Stream
+from torchevdown.methods._base import Method
+from torchevdown.methods._chain import Chain
+from torchevdown.methods._samplers import LARGEST_SETTING, Sampler
+from torchevdown.methods._settings import real, setting, whole
+from torchevdown.streams import FunnelStage, Stage, run_on
 
 # The time of each event in the last window is kept.
 LARGEST_CAP = 2**26
@@ -26,52 +25,64 @@ class RateLimit(Chain):
         rate: In events per second.
         window: In microseconds. A longer one lets longer bursts through, and reacts more slowly.
 
-    See `Downscaler` for the shapes.
+    Raises:
+        ValueError: The cap would be under 1 or over 2**26.
+
+    Example:
+        >>> small = RateLimit(Funnel((128, 128), factor=4), rate=10_000)(events)
     """
 
-    def __init__(self, down: Downscaler, rate: float, *, window: int = 10_000) -> None:
-        limiter = _Limiter(rate, window)
+    def __init__(self, down: Method, rate: float, *, window: int = 10_000) -> None:
+        limiter = _Limiter(None, rate=rate, window=window)
         super().__init__(down, limiter)
-        self._rate, self._window, self._cap = limiter.rate, limiter.window, limiter.cap
+        self._limiter = limiter
 
     @property
-    def down(self) -> Downscaler:
+    def down(self) -> Method:
+        """The downscaler whose output is limited."""
         return self.stages[0]
 
     @property
     def rate(self) -> float:
-        return self._rate
+        """In events per second."""
+        return self._limiter.rate
 
     @property
     def window(self) -> int:
-        return self._window
+        """In microseconds."""
+        return self._limiter.window
 
     @property
     def cap(self) -> int:
         """The most events in any one window."""
-        return self._cap
+        return self._limiter.cap
 
     def __repr__(self) -> str:
         return f"RateLimit({self.down!r}, rate={self.rate!r}, window={self.window})"
 
+    def _where_settings_are(self) -> str:
+        return "the inner method's are on its `down`"
+
 
 class _Limiter(Sampler):
-    def __init__(self, rate: float, window: int) -> None:
-        super().__init__(None)
-        self.rate = number("rate (in events per second)", rate, 0, LARGEST_SETTING)
-        self.window = whole_number("window (in microseconds)", window, 1, LARGEST_SETTING)
+    rate: float = setting(check=real(0, LARGEST_SETTING, "events per second"), is_fixed=True)
+    window: int = setting(check=whole(1, LARGEST_SETTING, "microseconds"), is_fixed=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self.cap = int(round(self.rate * self.window / 1e6, 6))
         if not 1 <= self.cap <= LARGEST_CAP:
             raise ValueError(
-                f"rate={rate:g} allows {self.cap:,} events in a window of {window} microseconds, "
-                f"but that must be from 1 to {LARGEST_CAP:,}; change the rate or the window"
+                f"rate={self.rate:g} allows {self.cap:,} events in a window of {self.window} "
+                f"microseconds, but that must be from 1 to {LARGEST_CAP:,}; change the rate or "
+                "the window"
             )
 
-    def _open(self, grid: Grid) -> Stream:
-        return _LimitedStream(grid, self.window, self.cap)
+    def open(self, grid: Grid) -> Stage:
+        return _LimitedStage(grid, self.window, self.cap)
 
 
-class _LimitedStream(FunnelStream):
+class _LimitedStage(FunnelStage):
     def __init__(self, grid: Grid, window: int, cap: int) -> None:
         super().__init__(grid, merge=False)
         cells = grid.width * grid.height
@@ -80,5 +91,5 @@ class _LimitedStream(FunnelStream):
             np.empty(cap, np.int64), np.zeros(cells, np.float32), np.zeros(cells, np.int64),
         )  # fmt: skip
 
-    def _thin(self, form: Form, moved: Columns, count: int) -> int:
+    def thin(self, form: EventFormat, moved: Columns, count: int) -> int:
         return run_on(keep_strongest, moved, *self._arguments)

@@ -1,0 +1,2 @@
+_target_: torchevdown.AdaptivePool
+factor: 4

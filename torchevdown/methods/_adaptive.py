@@ -1,0 +1,98 @@
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from torchevdown.grid import Grid
+from torchevdown.kernels.adaptive import RULE, AdaptiveCells
+from torchevdown.methods._base import Method
+from torchevdown.methods._settings import Tunable, Tuned, setting
+from torchevdown.streams import CellStage, Stage
+
+DEFAULT_STRENGTH = 2.0
+
+
+class Circuit(NamedTuple):
+    """The constants of an `AdaptivePool`, in units of one input event's rise in potential.
+
+    A spike adds a weight to the inhibition `i` of each neuron that it reaches. With
+    `inhibition="current"`, a neuron follows `tau_m dv/dt = -v - i` and fires at its floor.
+
+    Attributes:
+        tau_m_ms: The time constant of the potential.
+        tau_inh_ms: That of the inhibition.
+        own: The weight onto the neuron itself, `strength` included, as in the next two.
+        neighbour: Onto the neurons of the same polarity in the eight cells around it.
+        wide: Also onto all neurons, itself included, in the 3x3 tiles around its own.
+        tile: The side of a tile in cells. Cell `(x, y)` is in tile `(x // tile, y // tile)`.
+        floors: The least potential at which each cell's neurons fire, `[height, width]`.
+    """
+
+    tau_m_ms: float
+    tau_inh_ms: float
+    own: float
+    neighbour: float
+    wide: float
+    tile: int
+    floors: np.ndarray
+
+
+class AdaptivePool(Method):
+    """Pools events with spiking neurons that inhibit their surroundings.
+
+    Each cell has an ON and an OFF leaky neuron that counts its events. A spike raises the
+    thresholds around it for a while. So busy edges send little more than faint ones, and one
+    setting serves both quiet and busy scenes. The output has the time of the event that caused it.
+
+    Example:
+        >>> small = AdaptivePool((128, 128), factor=4).calibrate(events, keep=0.025)(events)
+    """
+
+    strength: Tuned = setting(
+        default=DEFAULT_STRENGTH,
+        tunable=Tunable(fewest_at=1e6, most_at=1e-6),
+        doc="Of the inhibition. A higher one gives fewer events.",
+    )
+    inhibition: Literal["threshold", "current"] = setting(
+        default="threshold",
+        sets_unit=True,
+        doc='Inhibition raises the threshold, or is a current into the membrane. `"current"` is a '
+        "plain spiking network, which PyNN can build. It does not ignore hot pixels.",
+    )
+
+    def circuit(self) -> Circuit:
+        """Compute the constants of the rule, for an exporter or a simulation of your own.
+
+        Returns:
+            The time constants, the weights and the floors at the present `strength`.
+
+        Raises:
+            ValueError: There is no `sensor_size`.
+        """
+        return _circuit(self.grid, self.tuned)
+
+    def open(self, grid: Grid) -> Stage:
+        arguments = _kernel_arguments(grid, self.tuned, self.inhibition == "current")
+        return CellStage(
+            grid, grid.pixel_keys, lambda _, origin: AdaptiveCells(*arguments, origin), False
+        )
+
+
+def _circuit(grid: Grid, strength: float) -> Circuit:
+    floors = np.maximum(1.3, 0.75 * np.sqrt(grid.areas))
+    floors = 1 + (floors - 1) * min(strength / DEFAULT_STRENGTH, 1)
+    weights = strength, 0.3 * strength, 0.1 * strength
+    return Circuit(20.0, 100.0, *weights, 4, floors.reshape(grid.height, grid.width))
+
+
+@lru_cache(maxsize=16)
+def _kernel_arguments(grid: Grid, strength: float, is_current: bool) -> tuple[Any, ...]:
+    circuit = _circuit(grid, strength)
+    tau_m, tau_inh = 1000 * circuit.tau_m_ms, 1000 * circuit.tau_inh_ms
+    # A membrane's response to a decaying current is this times the difference of the two decays.
+    scale = tau_inh / (tau_inh - tau_m) if is_current else 1.0
+    weights = (scale * weight for weight in (circuit.own, circuit.neighbour, circuit.wide))
+    layout = circuit.tile, grid.width, grid.pixel_keys.shift, grid.smallest_area == 1
+    rule = np.array([(*weights, 1 / tau_inh, is_current, *layout)], RULE)
+    floors = circuit.floors.astype(np.float32).ravel()
+    return rule, floors, grid.areas, (grid.width, grid.height), (tau_m, tau_inh)

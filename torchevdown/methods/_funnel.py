@@ -1,0 +1,19 @@
+from torchevdown.grid import Grid
+from torchevdown.methods._base import Method
+from torchevdown.methods._settings import setting
+from torchevdown.streams import FunnelStage, Stage
+
+MERGE_DOC = "Events that then agree in all four fields become one."
+
+
+class Funnel(Method):
+    """Moves each event to its cell, and keeps its time, polarity and place in the order.
+
+    Example:
+        >>> small = Funnel((128, 128), factor=4)(events)
+    """
+
+    merge: bool = setting(default=True, doc=MERGE_DOC)
+
+    def open(self, grid: Grid) -> Stage:
+        return FunnelStage(grid, self.merge)
