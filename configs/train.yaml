@@ -1,6 +1,7 @@
 defaults:
   - _self_
   - data: simulated
+  - optional declared@downscaler: ${downscaler}  # every setting of the method, at its default
   - downscaler: lif_mutual
   - model: auto
   - trainer: cpu

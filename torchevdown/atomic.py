@@ -1,7 +1,7 @@
 """Files that appear whole or not at all, even if the power fails."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,13 +11,22 @@ def partial_name(path: Path) -> Path:
     return path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial")
 
 
-def sync(path: Path) -> None:
-    """Wait until a file's contents are on the disk."""
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
+def publish(finished: Mapping[Path, Path]) -> None:
+    """Give each partial file its final name, once its contents are on the disk."""
+    if len(finished) > 1 and hasattr(os, "posix_fadvise"):
+        for partial in finished:  # Starting all the writes first lets them share one wait.
+            with partial.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    for partial in finished:
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+    for partial, path in finished.items():
+        partial.replace(path)
+    for folder in {path.parent for path in finished.values()}:
+        _sync_folder(folder)
 
 
-def sync_folder(folder: Path) -> None:
+def _sync_folder(folder: Path) -> None:
     """Wait until a folder's names are on the disk, where the system offers that."""
     with suppress(OSError):  # Windows and some network file systems refuse.
         descriptor = os.open(folder, os.O_RDONLY)
@@ -34,9 +43,7 @@ def replacing(path: Path) -> Iterator[Path]:
     partial = partial_name(path)
     try:
         yield partial
-        sync(partial)
-        partial.replace(path)
-        sync_folder(path.parent)
+        publish({partial: path})
     finally:
         partial.unlink(missing_ok=True)
 

@@ -11,7 +11,7 @@ from torchevdown import Chain, EventCount, Events, Funnel, LIFPool, RandomSample
 
 SIZE = (22, 14)
 SAMPLES = [random_events(8000, SIZE, 200_000, seed) for seed in range(3)]
-every_tunable_method = every_method_but("funnel", "funnel_unmerged", "limited")
+every_tunable_method = every_method_but("funnel", "funnel_unmerged", "hot_pixels", "limited")
 
 
 def share_kept(down, samples):

@@ -120,7 +120,7 @@ def test_a_refused_chunk_leaves_the_stream_as_it_was(method, events):
         with pytest.raises(ValueError, match=message):
             stream.push(bad)
     with pytest.raises(ValueError, match="goes back to t = "):
-        stream.push(events[1900:])
+        stream.push(events[1000:])
     with pytest.raises(ValueError, match="but the stream began with"):
         stream.push(retyped(events[2000:], p="?"))
     signed = events[2000:].copy()

@@ -38,8 +38,17 @@ def within(events, x, y, width, height):
     return [r for r in rows_of(events) if x <= r[0] < x + width and y <= r[1] < y + height]
 
 
-# The others number the cells, or count across them.
-@every_method_but("every_kth", "random", "density", "limited", "chained", "lif_learned")
+# The others number the cells, or count or inhibit across them.
+@every_method_but(
+    "adaptive",
+    "adaptive_current",
+    "every_kth",
+    "random",
+    "density",
+    "limited",
+    "chained",
+    "lif_learned",
+)
 def test_the_fovea_is_at_factor_one_and_the_corner_as_without_it(method):
     down, plain = method(SIZE, 4, fovea=FOVEA), method(SIZE, 4)
     seen = down.to_sensor(down(EVENTS))

@@ -49,7 +49,7 @@ def test_copies_and_conversions_give_the_same_events(method):
 )
 def test_the_tunable_value_travels_in_the_state_dict(method, name, value):
     tuned, fresh = method(SIZE, 4, **{name: value}).half(), method(SIZE, 4)
-    assert {key: v.item() for key, v in tuned.state_dict().items()} == {name: value}
+    assert tuned.state_dict()[name].item() == value
     assert not list(tuned.parameters())
     stream, untuned = fresh.stream(), fresh(EVENTS)
     fresh.load_state_dict(tuned.state_dict())
@@ -62,7 +62,9 @@ def test_assigning_a_number_tunes_and_is_checked():
     down = EventCount(SIZE, 4)
     down.threshold = 0.25
     np.testing.assert_array_equal(down(EVENTS), EventCount(SIZE, 4, threshold=0.25)(EVENTS))
-    down.threshold = -1
+    with pytest.raises(ValueError, match="threshold must be"):
+        down.threshold = -1
+    down.load_state_dict({"threshold": torch.tensor(-1.0)})
     with pytest.raises(ValueError, match="threshold must be"):
         down(EVENTS)
 

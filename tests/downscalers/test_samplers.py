@@ -105,7 +105,5 @@ def test_every_config_builds_and_takes_a_factor_and_a_fovea(name):
 def test_a_bad_setting_is_refused_when_given_and_when_assigned(sampler, name, value):
     with pytest.raises(ValueError, match=f"{name}.* must be"):
         sampler(SIZE, **{name: value})
-    down = sampler(SIZE)
-    setattr(down, name, value)
     with pytest.raises(ValueError, match=f"{name}.* must be"):
-        down(EVENTS)
+        setattr(sampler(SIZE), name, value)

@@ -9,7 +9,7 @@ from pathlib import Path
 import hydra
 import numpy as np
 
-from torchevdown.presets import CONFIGS
+from torchevdown.presets import CONFIGS, register_with_hydra
 from torchevdown.training._run import run
 
 ROOT = Path(__file__).parents[2]
@@ -17,6 +17,7 @@ QUICK = ["experiment=quick", "trainer.enable_progress_bar=false"]
 
 
 def config_of(*overrides):
+    register_with_hydra()
     with hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
         return hydra.compose("train", list(overrides))
 

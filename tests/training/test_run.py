@@ -163,7 +163,7 @@ def test_a_foreign_damaged_or_newer_checkpoint_is_refused(finished, tmp_path):
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [
-        (["downscaler.facter=2"], "downscaler.facter"),
+        (["downscaler.facter=2"], "facter"),
         (["downscaler=lif"], "lif_mutual"),
         (["downscaler.factor=0.5"], "factor must be a whole number"),
         (["+downscaler.wieght=1"], "wieght"),

@@ -16,7 +16,7 @@ _SEED_CHECK, _SEED_DOC = whole(0, 2**63 - 1), "Another seed gives an independent
 
 
 class Sampler(Method):
-    """A method whose `factor` is 1 unless given. Given one, it first moves events to their cells."""
+    """A method whose `factor` is 1 unless given. It first moves events to their cells."""
 
     _default_factor = 1
 

@@ -1,6 +1,7 @@
 """`python train.py` and `torchevdown train`."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,13 +13,16 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from torchevdown.presets import CONFIGS
+from torchevdown.presets import CONFIGS, register_with_hydra
 
 _MISTAKES = HydraException, OmegaConfBaseException, ValueError, TypeError, OSError, ImportError
 
 
 def launch(task: Callable[[DictConfig], object], config_name: str) -> None:
     """Run a Hydra task, and report a user's mistake as one line. HYDRA_FULL_ERROR=1 shows all."""
+    register_with_hydra()
+    # The method checks the names of its settings, so Hydra need not know which a config lists.
+    sys.argv[1:] = [re.sub(r"^\+?(?=downscaler\.\w)", "++", word) for word in sys.argv[1:]]
     wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, in place of printing several lines.
     try:
