@@ -13,7 +13,6 @@ from tests.io.test_inivation import CAER_HEADER, caer_packet, davis_addresses, j
 from tests.io.test_prophesee import dat_file
 from tests.recordings import write_five_byte_events
 from torchevdown.io import WRITABLE_SUFFIXES, EventFileError, read, write
-from torchevdown.io._formats import raw
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "100"))
 NUMBERS = b"0", b"-1", b"1e400", b"nan", b"99999999999999999999", b"\xff\xff\xff\x7f", b"\n", b"%"
@@ -52,7 +51,6 @@ def damaged(content, rng):
 
 def read_damaged_files(folder):
     rng, refused, total = np.random.default_rng(0), 0, 0
-    raw.SMALL_FILE_BYTES = 0  # Our own decoders.
     for path in clean_files(Path(folder)):
         clean = path.read_bytes()
         assert len(read(path).events) == 200

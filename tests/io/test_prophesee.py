@@ -7,16 +7,9 @@ import pytest
 from tests.io.samples import SIZE, assert_reads, assert_refused, columns, random_events
 from tests.recordings import TONIC_DTYPE
 from torchevdown.io import read
-from torchevdown.io._formats import raw
 
 EVT2 = b"% evt 2.0\n% geometry 64x48\n"
 EVT3 = b"% format EVT3;height=48;width=64\n% end\n"
-
-
-@pytest.fixture(params=["eventcv", "compiled"])
-def either_decoder(request, monkeypatch):
-    if request.param == "compiled":
-        monkeypatch.setattr(raw, "SMALL_FILE_BYTES", 0)
 
 
 def evt2_words(events):
@@ -32,15 +25,13 @@ def dat_file(events, header=b"% Version 2\n% Width 64\n% Height 48\n", kind=b"\x
 
 
 @pytest.mark.parametrize("start", [0, 0x25 << 6, 0x2025 << 6, 2**34 - 5000])
-def test_evt2_is_read_across_a_wrap_and_when_its_data_start_like_a_header(
-    saved, either_decoder, start
-):
+def test_evt2_is_read_across_a_wrap_and_when_its_data_start_like_a_header(saved, start):
     events = random_events(start=start)
     recording = assert_reads(saved(".raw", EVT2 + evt2_words(events)), events)
     assert (recording.format, recording.sensor_size) == ("EVT2", SIZE)
 
 
-def test_evt3_vectors_triggers_and_wraps_are_decoded(saved, either_decoder):
+def test_evt3_vectors_triggers_and_wraps_are_decoded(saved):
     words = [0x2001, 0x8FFF, 0x6005, 0x0007, 0x2803, 0xA101]
     words += [0x3810, 0x4801, 0x5F81, 0x8000, 0x6002, 0x2009]
     late = 0xFFF005
@@ -49,7 +40,7 @@ def test_evt3_vectors_triggers_and_wraps_are_decoded(saved, either_decoder):
     assert assert_reads(path, np.array(expected, TONIC_DTYPE)).sensor_size == SIZE
 
 
-def test_compiled_evt3_keeps_its_state_across_blocks(saved, monkeypatch):
+def test_compiled_evt3_keeps_its_state_across_blocks(saved):
     rng = np.random.default_rng(1)
     groups = 40_000
     t = np.arange(groups) * 900
@@ -58,18 +49,17 @@ def test_compiled_evt3_keeps_its_state_across_blocks(saved, monkeypatch):
     parts += [0x4000 | masks, 0x5000 | masks >> 4, 0x2000 | x]
     path = saved(".raw", b"% evt 3.0\n" + np.stack(parts, 1).astype("<u2").tobytes())
     theirs = eventcv.load(str(path)).numpy().astype(np.int64)
-    monkeypatch.setattr(raw, "SMALL_FILE_BYTES", 0)
     assert_reads(path, dict(zip("xytp", theirs.T, strict=True)))
 
 
-def test_events_outside_the_stated_sensor_are_reported_not_dropped(saved, either_decoder):
+def test_events_outside_the_stated_sensor_are_reported_not_dropped(saved):
     events = random_events(size=(80, 48))
     path = saved(".raw", EVT2 + evt2_words(events))
     assert_refused(path, "sensor_size=(80, 48)")
     assert_reads(path, events, sensor_size=(80, 48))
 
 
-def test_a_word_that_the_encoding_lacks_is_corruption(saved, either_decoder):
+def test_a_word_that_the_encoding_lacks_is_corruption(saved):
     assert_refused(saved(".raw", EVT2 + evt2_words(random_events()) + b"\xcc" * 4), "corrupt")
 
 

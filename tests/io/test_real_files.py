@@ -6,7 +6,6 @@ import pytest
 from tests.io.samples import assert_reads, assert_refused
 from tests.recordings import DATA, needs_data, read_five_byte_events
 from torchevdown.io import read
-from torchevdown.io._formats import raw
 
 pytestmark = needs_data
 FORMATS = DATA / "formats"
@@ -34,9 +33,8 @@ def test_camera_files_read_to_their_known_values(name, options, size, source, co
 
 
 @pytest.mark.parametrize("name", ["sparklers_evt2.raw", "driving_evt3.raw"])
-def test_compiled_raw_decoders_agree_with_eventcv(name, monkeypatch):
+def test_compiled_raw_decoders_agree_with_eventcv(name):
     from_eventcv = read(FORMATS / name)
-    monkeypatch.setattr(raw, "SMALL_FILE_BYTES", 0)
     assert assert_reads(FORMATS / name, from_eventcv.events).sensor_size == from_eventcv.sensor_size
 
 

@@ -45,7 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _facts(reader: Reader, scan: bool) -> Iterator[tuple[str, str]]:
-    length = reader.path.stat().st_size
+    files = reader.path.iterdir() if reader.path.is_dir() else [reader.path]  # a ROS 2 bag
+    length = sum(path.stat().st_size for path in files)
     scan = scan or length <= QUICK_BYTES
     # Before the size, which the same pass then gives.
     of_events = list(_event_facts(reader)) if scan else [("events", "not counted; pass --scan")]
@@ -55,6 +56,11 @@ def _facts(reader: Reader, scan: bool) -> Iterator[tuple[str, str]]:
     else:
         yield "sensor", f"{size_text(reader.sensor_size)} ({_SIZE_SOURCES[reader.size_source]})"
     yield from of_events
+    if reader.extras:
+        yield "also", ", ".join(reader.extras)
+    # The last note repeats the extras.
+    notes = reader.notes_for_command_line
+    yield from (("note", text) for text in notes[: len(notes) - bool(reader.extras)])
 
 
 def _event_facts(reader: Reader) -> Iterator[tuple[str, str]]:

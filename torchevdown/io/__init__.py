@@ -1,7 +1,7 @@
 """Event files: read and write them whole, or in chunks. Nothing here imports torch."""
 
 from torchevdown.io._blocks import EVENT_DTYPE
-from torchevdown.io._errors import EventFileError, NotEvents
+from torchevdown.io._errors import EventFileError, EventFileWarning, NotEvents
 from torchevdown.io._folders import find_files
 from torchevdown.io._formats import READABLE_SUFFIXES
 from torchevdown.io._options import TIME_UNITS
@@ -17,6 +17,7 @@ __all__ = [
     "WRITABLE_SUFFIXES",
     "Conversion",
     "EventFileError",
+    "EventFileWarning",
     "NotEvents",
     "Reader",
     "Recording",

@@ -1,14 +1,22 @@
-"""The one error of this package, worded for Python or for the command line."""
+"""What this package tells its caller, worded for Python or for the command line."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
+
+_FLAGS = {"format": "--input-format"}
 
 
 class EventFileError(ValueError):
     """A file cannot be read or written. The message is one line: file, cause, remedy.
 
-    ``remedies`` maps each option that could settle the matter to an example of its value.
+    Args:
+        cause: What is wrong.
+        remedies: Each option that could settle the matter by itself, with its likeliest value.
+
+    Attributes:
+        path: The file, or None until it is known.
     """
 
     def __init__(self, cause: str, **remedies: object) -> None:
@@ -18,10 +26,14 @@ class EventFileError(ValueError):
         self.path: Path | None = None
 
     def __str__(self) -> str:
-        return self._message(lambda option, example: f"{option}={example!r}")
+        return self._message(_as_argument)
 
     def for_command_line(self) -> str:
-        """The message with options spelled as flags: ``--time-unit us``, ``--force``."""
+        """Word the message for a command.
+
+        Returns:
+            The message with options spelled as flags: ``--time-unit us``, ``--force``.
+        """
         return self._message(_as_flag)
 
     def _message(self, spell: Callable[[str, object], str]) -> str:
@@ -34,11 +46,42 @@ class NotEvents(EventFileError):
     """A file is sound, but holds no recording: labels, boxes, a calibration or notes, say."""
 
 
+class EventFileWarning(UserWarning):
+    """A file was read, but events were dropped, words were skipped, or it was cut off."""
+
+
+class Note(NamedTuple):
+    """A sentence about a file, and the option that overrides what it reports."""
+
+    text: str
+    option: str | None = None
+
+    def worded(self, as_flag: bool) -> str:
+        if self.option is None:
+            return self.text
+        return f"{self.text}; {_flag(self.option) if as_flag else self.option + '='} overrides that"
+
+
+def _as_argument(option: str, example: object) -> str:
+    return f"{option}={example!r}"
+
+
+def _flag(option: str) -> str:
+    return _FLAGS.get(option, f"--{option.replace('_', '-')}")
+
+
 def _as_flag(option: str, example: object) -> str:
+    from shlex import quote
+
     if option == "overwrite":
         return "--force"
     value = "x".join(map(str, example)) if isinstance(example, tuple) else example
-    return f"--{option.replace('_', '-')} {value}"
+    return f"{_flag(option)} {quote(str(value))}"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, in the singular or the plural."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 @contextmanager
@@ -62,4 +105,4 @@ def translating(context: str, *kinds: type[Exception]) -> Iterator[None]:
     except EventFileError:
         raise
     except kinds as error:
-        raise EventFileError(f"{context} ({error})") from error
+        raise EventFileError(f"{context} ({str(error)[:200] or type(error).__name__})") from error

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from torchevdown.io._blocks import check_times, join
 from torchevdown.io._errors import EventFileError
 
 CLOCK_PERIOD = 1 << 32
@@ -12,30 +13,54 @@ CLOCK_PERIOD = 1 << 32
 MAX_GAP_AT_WRAP = 1 << 28
 MAX_HELD_EVENTS = 1 << 22
 
+_LEAST_WRAP = CLOCK_PERIOD - MAX_GAP_AT_WRAP
+
+
+class TooLate(Exception):
+    """An event is later than is allowed. It takes a look at the whole file to say why."""
+
 
 class Clock:
-    """Unwraps a 32-bit microsecond counter, signed or not."""
+    """Unwraps a 32-bit microsecond counter, signed or not, and can carry on across a reset.
 
-    def __init__(self) -> None:
+    A step back of more than `reset_step` is a reset.
+    """
+
+    def __init__(self, reset_step: float | None = None) -> None:
+        self.resets = 0
+        self._reset_step = reset_step
         self._wraps = 0
+        self._shift = 0
         self._last: int | None = None
 
-    def unwrap(self, t: np.ndarray, in_order: bool) -> bool:
-        """Correct ``t`` in place, and return whether it is still known to be in order."""
+    def correct(self, t: np.ndarray, in_order: bool) -> bool:
+        """Correct `t` in place, and return whether it is still known to be in order."""
         previous = int(t[0]) if self._last is None else self._last
         self._last = int(t[-1])
-        if in_order and not self._wraps and t[0] >= previous:
+        shift = self._shift
+        if in_order and t[0] >= previous and self._last - previous <= _LEAST_WRAP:
+            if shift:
+                t += shift
             return True
         steps = np.diff(t, prepend=previous)
-        t += self._wraps * CLOCK_PERIOD
-        for index in np.flatnonzero(np.abs(steps) > CLOCK_PERIOD - MAX_GAP_AT_WRAP):
+        changes = np.zeros_like(steps)
+        for index in np.flatnonzero(np.abs(steps) > _LEAST_WRAP):
             # A leap forward undoes a wrap: it is a late event from just before it.
-            change = 1 if steps[index] < 0 else -1
-            if abs(steps[index]) <= CLOCK_PERIOD and self._wraps + change >= 0:
-                self._wraps += change
-                t[index:] += change * CLOCK_PERIOD
-                in_order = False
-        return in_order
+            wraps = 1 if steps[index] < 0 else -1
+            if abs(steps[index]) <= CLOCK_PERIOD and self._wraps + wraps >= 0:
+                self._wraps += wraps
+                changes[index] = wraps * CLOCK_PERIOD
+        if self._reset_step is not None:
+            resets = np.flatnonzero(steps + changes < -self._reset_step)
+            changes[resets] = 1 - steps[resets]
+            self.resets += len(resets)
+        if not changes.any():
+            t += shift
+            return in_order
+        t += shift + changes.cumsum()
+        self._shift += int(changes.sum())
+        check_times(int(t.min()), int(t.max()))
+        return False
 
 
 class Sorter:
@@ -46,7 +71,6 @@ class Sorter:
         self._held: deque[np.ndarray] = deque()
         self._held_events = 0
         self._released_until: int | None = None
-        self._seen = 0
 
     def push(self, events: np.ndarray, in_order: bool) -> Iterator[np.ndarray]:
         count = len(events)
@@ -54,7 +78,6 @@ class Sorter:
             events = self._merge(events)
         self._held.append(events)
         self._held_events += count
-        self._seen += count
         safe_until = int(events["t"][-1]) - self._max_disorder
         while len(self._held) > 1 and (
             self._held[0]["t"][-1] <= safe_until or self._held_events > MAX_HELD_EVENTS
@@ -86,18 +109,12 @@ class Sorter:
                 # A small view would keep the whole of a large chunk alive.
                 rest = chunk[:settled]
                 self._held.append(rest if 2 * settled > len(chunk) else rest.copy())
-        merged = np.concatenate(parts[::-1])
+        merged = join(parts[::-1])
         return merged.take(np.argsort(merged["t"], kind="stable"))
 
     def _check_disorder(self, t: np.ndarray) -> None:
         latest = np.maximum.accumulate(t)
         if self._held:
             np.maximum(latest, self._held[-1]["t"][-1], out=latest)
-        lateness = latest - t
-        worst = int(lateness.argmax())
-        if lateness[worst] > self._max_disorder:
-            raise EventFileError(
-                f"time goes back by {lateness[worst]} us at event {self._seen + worst + 1}, more "
-                f"than the {self._max_disorder} us allowed: the file is unsorted or corrupt",
-                max_disorder=int(lateness[worst]),
-            )
+        if (latest - t).max() > self._max_disorder:
+            raise TooLate

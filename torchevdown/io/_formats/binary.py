@@ -1,80 +1,89 @@
 """Parts that binary formats share: a header of text lines, then records of one size."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from torchevdown.io._blocks import BLOCK_EVENTS, Size
-from torchevdown.io._errors import EventFileError
+from torchevdown.io._blocks import BLOCK_EVENTS, Findings
+from torchevdown.io._errors import EventFileError, counted
 
 # The first record may start with the marker's byte too, so a line must also look like text.
 _TEXT_LINE = re.compile(rb".(?:[\t -~]{3}[^\x00-\x08\x0e-\x1f]*|[\t -~]{1,2}\r?|\r)\n")
+_FIELD = re.compile(r"([^:\s]*)[:\s]*(.*)", re.DOTALL)
 _LAST_LINES = ("end", "!end-header", "end of ascii header")
 _MAX_LINE_BYTES = 1 << 20
+# A disk's sector. After a power cut, a file can end in zeros where its data never arrived.
+_LEAST_PADDING = 512
 
 
 class Header(NamedTuple):
     lines: list[str]
+    fields: dict[str, str]  # each line's first word, and the rest of it, in lower case
     length: int
-
-    def value(self, key: str) -> str | None:
-        """What follows ``key`` on the first line that starts with it, in lower case."""
-        for line in self.lines:
-            if match := re.fullmatch(rf"{key}[:\s]+(.*)", line.lower()):
-                return match[1]
-        return None
+    following: bytes  # the first bytes after it
 
 
 def read_header(path: Path, marker: bytes) -> Header:
-    """The lines that start with ``marker``, without it."""
+    """The lines that start with `marker`, without it."""
     lines: list[str] = []
+    fields: dict[str, str] = {}
     length = 0
     with path.open("rb") as file:
         while (line := file.readline(_MAX_LINE_BYTES)).startswith(marker):
             if not _TEXT_LINE.fullmatch(line):
-                if _TEXT_LINE.fullmatch(line + b"\n"):
+                if _TEXT_LINE.fullmatch(line + b"\n") and lines:
                     raise EventFileError("is truncated: it ends inside its header")
                 break
-            lines.append(line[1:].decode(errors="replace").strip())
+            lines.append(text := line[1:].decode(errors="replace").strip())
             length += len(line)
-            if lines[-1].lower() in _LAST_LINES:
+            fields.setdefault(*_FIELD.findall(text.lower())[0])
+            if text.lower() in _LAST_LINES:
                 break
-    return Header(lines, length)
+        file.seek(length)
+        return Header(lines, fields, length, file.read(2))
 
 
-def prophesee_size(header: Header) -> Size | None:
-    """The size in any of the three ways that RAW and DAT headers spell it."""
-    settings = dict(re.findall(r"(\w+)=(\d+)", header.value("format") or ""))
-    for width, height in (
-        (header.value("geometry") or "").partition("x")[::2],
-        (settings.get("width"), settings.get("height")),
-        (header.value("width"), header.value("height")),
-    ):
-        if width and height and width.strip().isdecimal() and height.strip().isdecimal():
-            return int(width), int(height)
-    return None
+def end_of_data(file: IO[bytes], start: int) -> tuple[int, int]:
+    """Where the data after `start` end, less any padding of zeros, and where the file ends."""
+    end = length = file.seek(0, os.SEEK_END)
+    step = _LEAST_PADDING
+    while end > start:
+        file.seek(first := max(end - step, start))
+        end, step = first + len(file.read(end - first).rstrip(b"\0")), 1 << 20
+        if end > first:
+            break
+    return (end if length - end >= _LEAST_PADDING else length), length
 
 
-class Records:
-    """The rest of a file from ``start``, which must be whole records."""
+class Records(NamedTuple):
+    """The whole records from `start` to the end of a file."""
 
-    def __init__(self, path: Path, start: int, dtype: np.dtype) -> None:
-        self._path, self._start, self._dtype = path, start, dtype
-        self.count, excess = divmod(path.stat().st_size - start, dtype.itemsize)
-        if excess:
-            raise EventFileError(
-                f"is truncated: its last record has {excess} of {dtype.itemsize} bytes"
-            )
+    path: Path
+    start: int
+    dtype: np.dtype
+    zeros_are_data: bool = False
 
-    def __iter__(self) -> Iterator[tuple[np.ndarray, float]]:
+    def runs(self, findings: Findings) -> Iterator[tuple[np.ndarray, float]]:
         """Runs of records, each with the fraction read so far."""
-        with self._path.open("rb") as file:
-            file.seek(self._start)
-            for start in range(0, self.count, BLOCK_EVENTS):
-                records = np.empty(min(BLOCK_EVENTS, self.count - start), self._dtype)
-                if file.readinto(records.view(np.uint8).data) != records.nbytes:
-                    raise EventFileError("was truncated while it was being read")
-                yield records, (start + len(records)) / self.count
+        width = self.dtype.itemsize
+        with self.path.open("rb", buffering=0) as file:
+            end, length = end_of_data(file, self.start)
+            total, excess = divmod(length - self.start, width)
+            if end < length and not self.zeros_are_data:
+                total = -((self.start - end) // width)
+                findings.cut = f"it ends in {length - end:,} zero bytes"
+            elif excess:
+                findings.cut = f"its last record has {counted(excess, 'byte')} of {width}"
+            file.seek(self.start)
+            for first in range(0, total, BLOCK_EVENTS):
+                records = np.empty(min(BLOCK_EVENTS, total - first), self.dtype)
+                rest = records.view(np.uint8).data
+                while rest:
+                    if not (count := file.readinto(rest)):
+                        raise EventFileError("was truncated while it was being read")
+                    rest = rest[count:]
+                yield records, (first + len(records)) / total

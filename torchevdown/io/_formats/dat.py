@@ -1,40 +1,41 @@
-"""Prophesee DAT, version 2. eventcv reads it too, but only whole."""
+"""Prophesee DAT, versions 1 and 2."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from torchevdown.io._blocks import Block, Source, make_block
-from torchevdown.io._errors import EventFileError
-from torchevdown.io._formats.binary import Records, prophesee_size, read_header
-from torchevdown.io._options import TableOptions
+from torchevdown.io._blocks import Block, Decoder, Findings
+from torchevdown.io._errors import EventFileError, NotEvents
+from torchevdown.io._formats import prophesee
+from torchevdown.io._formats.binary import Records, read_header
+from torchevdown.io._formats.compiled import decoded_blocks
+from torchevdown.io._formats.raw import likely_encoding
+from torchevdown.io._options import Options
 
-_RECORD = np.dtype([("t", "<u4"), ("address", "<u4")])
+_RECORD = np.dtype("<u8")
 _PIXEL_EVENT_KINDS = (b"\x00\x08", b"\x0c\x08")  # type Event2d or EventCd, and 8 bytes each
+_TRIGGER_TYPE = 0x0E
 
 
-def open_source(path: Path, options: TableOptions) -> Source:
+def open_decoder(path: Path, options: Options) -> Decoder:
     header = read_header(path, b"%")
-    if (version := header.value("version")) != "2":
+    version = header.fields.get("version", "2" if options.format else "none").removesuffix(".0")
+    if version not in ("1", "2"):
         raise EventFileError(
-            f"is not Prophesee DAT version 2: its header gives version {version or 'none'}"
+            f"is not Prophesee DAT version 1 or 2: its header gives version {version}",
+            **likely_encoding(path),
         )
-    with path.open("rb") as file:
-        file.seek(header.length)
-        kind = file.read(2)
-    if len(kind) < 2:
-        raise EventFileError("is truncated: it ends with its header")
-    if kind not in _PIXEL_EVENT_KINDS:
-        raise EventFileError(f"holds DAT records of type {kind[0]}, which are not pixel events")
-    records = Records(path, header.length + len(kind), _RECORD)
+    kind = header.following if header.lines else b""
+    if header.lines and kind not in _PIXEL_EVENT_KINDS:
+        if len(kind) < 2:
+            raise EventFileError("is truncated: it ends with its header")
+        error = NotEvents if kind[0] == _TRIGGER_TYPE else EventFileError
+        raise error(f"holds DAT records of type {kind[0]}, which are not pixel events")
+    records = Records(path, header.length + len(kind), _RECORD, prophesee.is_ours(header))
+    offset = prophesee.time_offset(header)
 
-    def blocks() -> Iterator[Block]:
-        for run, progress in records:
-            address = np.ascontiguousarray(run["address"])
-            if address.max() >> 28 > 1:
-                raise EventFileError("is corrupt: a polarity is neither 0 nor 1")
-            x, y = address & 0x3FFF, address >> 14 & 0x3FFF
-            yield make_block(x, y, run["t"], address >> 28, progress)
+    def blocks(findings: Findings) -> Iterator[Block]:
+        return decoded_blocks("dat", records.runs(findings), findings, offset, version == "1")
 
-    return Source("DAT", prophesee_size(header), blocks)
+    return Decoder("DAT", prophesee.sensor_size(header), blocks)

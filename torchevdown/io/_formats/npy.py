@@ -10,60 +10,79 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy_format
 
-from torchevdown.io._blocks import BLOCK_EVENTS, Source
+from torchevdown.io._blocks import BLOCK_EVENTS, Decoder, Findings
 from torchevdown.io._errors import EventFileError, translating
-from torchevdown.io._formats.arrays import MAX_COLUMNS, StoredArray, array_source
+from torchevdown.io._formats.arrays import StoredArray, find_table
 from torchevdown.io._formats.stamp import read_stamp
-from torchevdown.io._options import TableOptions
+from torchevdown.io._options import Options
+from torchevdown.io._tables.rows import Rows, table_decoder
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
-_HEADER_ERRORS = (ValueError, TokenError, SyntaxError, MemoryError)
+_HEADER_ERRORS = (ValueError, TypeError, TokenError, SyntaxError, MemoryError)
 
 
-def open_source(path: Path, options: TableOptions) -> Source:
-    array, end = open_array(lambda: path.open("rb"))
+def open_decoder(path: Path, options: Options) -> Decoder:
+    length = path.stat().st_size
+    array, end = open_array(lambda: path.open("rb"), length)
     _refuse_pickles(array.dtype)
-    if path.stat().st_size < end:
-        raise EventFileError(f"is truncated: it has {path.stat().st_size} of {end} bytes")
     with path.open("rb") as file:
-        file.seek(end)
+        file.seek(min(end, length))
         trailer = file.read(256).decode(errors="replace")
-    size = read_stamp(trailer)
-    if trailer and size is None:
+    if trailer and read_stamp(trailer) is None:
         raise EventFileError("is corrupt, or holds several arrays: more bytes follow the first")
-    return array_source("npy", {"array": array}, options, size, stamped=size is not None)
+    table = find_table("npy", {"array": array}, options, trailer)
+
+    def rows(findings: Findings) -> Iterator[Rows]:
+        if length < end:
+            findings.cut = f"it has {length:,} of {end:,} bytes"
+        return table.rows(findings)
+
+    return table_decoder(table._replace(rows=rows), options)
 
 
-def open_array(opener: Opener) -> tuple[StoredArray, int]:
-    """The array in a .npy stream, and the position where its data end."""
+def open_array(opener: Opener, length: int | None = None) -> tuple[StoredArray, int]:
+    """The whole rows in a .npy stream of `length` bytes, and where its header puts the end."""
     with opener() as file, translating("is not a valid .npy", *_HEADER_ERRORS):
         is_short = npy_format.read_magic(file) == (1, 0)
         read = npy_format.read_array_header_1_0 if is_short else npy_format.read_array_header_2_0
         shape, by_column, dtype = read(file)
         start = file.tell()
-    if len(shape) == 2 and shape[0] == 4 and shape[1] > MAX_COLUMNS:
-        shape, by_column = shape[::-1], not by_column
-    length = shape[0] if shape else 1
+    end = start + math.prod(shape) * dtype.itemsize
+    if min(shape, default=0) < 0:
+        raise EventFileError(f"is corrupt: its header gives the shape {shape}")
+    # The shape in the order of the bytes. Along its first axis, they can be read in one sweep.
+    stored = (shape[::-1] if by_column else shape) or (1,)
+    if length is not None and length < end and not dtype.hasobject:
+        if len(stored) > 1 and stored[0] < stored[1]:
+            raise EventFileError(f"is truncated: it has {length:,} of {end:,} bytes")
+        stored = ((length - start) // ((end - start) // stored[0]), *stored[1:])
+        shape = stored[::-1] if by_column else stored
 
-    def stream(position: int, row_shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+    def stream(position: int, count: int, row_shape: tuple[int, ...]) -> Iterator[np.ndarray]:
         with opener() as file:
             file.seek(position)
-            for first in range(0, length, BLOCK_EVENTS):
-                count = min(BLOCK_EVENTS, length - first) * math.prod(row_shape)
-                data = file.read(count * dtype.itemsize)
-                if len(data) < count * dtype.itemsize:
+            for first in range(0, count, BLOCK_EVENTS):
+                rows = min(BLOCK_EVENTS, count - first)
+                data = file.read(size := rows * math.prod(row_shape) * dtype.itemsize)
+                if len(data) < size:
                     raise EventFileError("is truncated: an array is shorter than its header says")
-                yield np.frombuffer(data, dtype).reshape(-1, *row_shape)
+                yield np.ndarray((rows, *row_shape), dtype, data)
 
-    def runs() -> Iterator[np.ndarray]:
+    def runs(axis: int) -> Iterator[np.ndarray]:
         _refuse_pickles(dtype)
-        if not (by_column and len(shape) == 2):
-            return stream(start, shape[1:])
-        columns = (stream(start + i * length * dtype.itemsize, ()) for i in range(shape[1]))
-        return (np.stack(parts).T for parts in zip(*columns, strict=True))
+        parts: Iterator[np.ndarray]
+        if not math.prod(stored):
+            return iter(())
+        if len(stored) != 2 or axis == by_column:
+            parts = stream(start, stored[0], stored[1:])
+        else:
+            step = stored[1] * dtype.itemsize
+            lines = (stream(start + index * step, stored[1], ()) for index in range(stored[0]))
+            parts = (np.stack(pieces) for pieces in zip(*lines, strict=True))
+        return (part.T for part in parts) if by_column else parts
 
-    return StoredArray(shape, dtype, runs), start + math.prod(shape) * dtype.itemsize
+    return StoredArray(shape, dtype, runs), end
 
 
 def _refuse_pickles(dtype: np.dtype) -> None:

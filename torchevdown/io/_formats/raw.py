@@ -1,85 +1,95 @@
-"""Prophesee RAW: EVT2 and EVT3 are read, and EVT2 is written.
-
-eventcv decodes small files, and starts at once. It keeps the whole of a file resident and decodes
-it twice, so large files go through compiled loops, which are slower to start.
-"""
+"""Prophesee RAW, in EVT2, EVT2.1 and EVT3."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from torchevdown.io._blocks import BLOCK_EVENTS, EVENT_DTYPE, Block, Source
+from torchevdown.io._blocks import Block, Decoder, Findings, join
 from torchevdown.io._errors import EventFileError
-from torchevdown.io._formats.binary import Header, Records, prophesee_size, read_header
-from torchevdown.io._formats.library import eventcv_blocks
-from torchevdown.io._formats.stamp import read_stamp
-from torchevdown.io._options import TableOptions
+from torchevdown.io._formats import prophesee
+from torchevdown.io._formats.binary import Header, Records, read_header
+from torchevdown.io._formats.compiled import decoded_blocks
+from torchevdown.io._options import MAX_DISORDER, Options
 
-SMALL_FILE_BYTES = 16 << 20
+NAMES = {"evt2": "EVT2", "evt21": "EVT2.1", "evt3": "EVT3"}
+WORDS: dict[str, np.dtype] = {
+    "evt2": np.dtype("<u4"),
+    "evt21": np.dtype("<u8"),
+    "evt3": np.dtype("<u2"),
+}
+_SAMPLE_BYTES = 1 << 16
 
-_WORDS: dict[str, np.dtype] = {"EVT2": np.dtype("<u4"), "EVT3": np.dtype("<u2")}
-_WORD_TYPES = {"EVT2": (0, 1, 8, 10, 14, 15), "EVT3": (0, 2, 3, 4, 5, 6, 7, 8, 10, 14, 15)}
 
-
-def open_source(path: Path, options: TableOptions) -> Source:
+def open_decoder(path: Path, options: Options) -> Decoder:
     header = read_header(path, b"%")
-    encoding = _encoding(header)
-    words = Records(path, header.length, _WORDS[encoding])
-    is_ours = read_stamp("\n".join(header.lines)) is not None
-    offset = (header.value("time_offset_us") or "") if is_ours else "0"
-    if not offset.removeprefix("-").isdecimal() or len(offset) > 17:
-        raise EventFileError("is corrupt: its header has no valid time_offset_us")
+    encoding = options.format if options.format in WORDS else _stated_encoding(header)
+    if encoding is None:
+        raise EventFileError(
+            "is not Prophesee RAW, or has lost its header: no '% evt' or '% format' line starts it",
+            **likely_encoding(path),
+        )
+    words = Records(path, header.length, WORDS[encoding], prophesee.is_ours(header))
+    offset = prophesee.time_offset(header)
+    is_swapped = False
+    if encoding == "evt21":
+        order = prophesee.format_settings(header).get("endianness", header.fields.get("endianness"))
+        is_swapped = order == "legacy" if order else _halves_are_swapped(_sample(path, header))
 
-    def blocks() -> Iterator[Block]:
-        if path.stat().st_size > SMALL_FILE_BYTES or _data_starts_like_header(path, header):
-            return _compiled_blocks(words, encoding, int(offset))
-        for run, _ in words:
-            _check_word_types(run, encoding)
-        return eventcv_blocks(path, int(offset))
+    def blocks(findings: Findings) -> Iterator[Block]:
+        return decoded_blocks(encoding, words.runs(findings), findings, offset, is_swapped)
 
-    return Source(encoding, prophesee_size(header), blocks)
+    return Decoder(NAMES[encoding], prophesee.sensor_size(header), blocks)
 
 
-def _encoding(header: Header) -> str:
-    named = (header.value("format") or "").partition(";")[0].strip().upper()
-    numbered = header.value("evt")
-    stated = {named, f"EVT{numbered}".removesuffix(".0") if numbered else ""} - {""}
+def _stated_encoding(header: Header) -> str | None:
+    named = header.fields.get("format", "").partition(";")[0].strip()
+    numbered = f"evt{header.fields['evt']}" if "evt" in header.fields else ""
+    stated = {name.removesuffix(".0").replace(".", "") for name in (named, numbered) if name}
     if not stated:
-        raise EventFileError("is not Prophesee RAW: no '% evt' or '% format' line starts it")
-    if len(stated) > 1 or not stated <= _WORDS.keys():
-        name = min(stated - _WORDS.keys() or {"both EVT2 and EVT3"}).replace("EVT21", "EVT2.1")
-        raise EventFileError(f"its encoding is {name}; only EVT2 and EVT3 are read")
+        camera = prophesee.system(header)
+        return camera.encoding if camera else None
+    if unknown := stated - WORDS.keys():
+        raise EventFileError(
+            f"its encoding is {min(unknown).upper()}; only {', '.join(NAMES.values())} are read"
+        )
+    if len(stated) > 1:
+        raise EventFileError(f"its header gives both {' and '.join(sorted(stated)).upper()}")
     return stated.pop()
 
 
-def _data_starts_like_header(path: Path, header: Header) -> bool:
-    """eventcv would skip such data up to the next newline."""
+def _sample(path: Path, header: Header) -> bytes:
     with path.open("rb") as file:
         file.seek(header.length)
-        return file.read(1) == b"%"
+        sample = file.read(_SAMPLE_BYTES)
+    return sample[: len(sample) // 8 * 8]
 
 
-def _check_word_types(words: np.ndarray, encoding: str) -> None:
-    types = words >> (8 * words.itemsize - 4)
-    present = int(np.bitwise_or.reduce(np.left_shift(1, types, dtype=words.dtype)))
-    if unknown := present & ~sum(1 << kind for kind in _WORD_TYPES[encoding]):
-        raise EventFileError(
-            f"is corrupt: {encoding} has no word of type {unknown.bit_length() - 1:#x}"
-        )
+def _halves_are_swapped(sample: bytes) -> bool:
+    """Early cameras send the upper half of an EVT2.1 word first. A time word's lower half is 0."""
+    first, second = np.frombuffer(sample, "<u4").reshape(-1, 2).T
+    return ((first >> 28 == 8) & (second == 0)).sum() > ((second >> 28 == 8) & (first == 0)).sum()
 
 
-def _compiled_blocks(words: Records, encoding: str, time_offset: int) -> Iterator[Block]:
-    from torchevdown.io._formats import evt_kernels
-
-    decode = evt_kernels.decode_evt2 if encoding == "EVT2" else evt_kernels.decode_evt3
-    state = evt_kernels.initial_state()
-    for run, progress in words:
-        _check_word_types(run, encoding)
-        while len(run):
-            events = np.empty(BLOCK_EVENTS + evt_kernels.MAX_EVENTS_PER_WORD, EVENT_DTYPE)
-            used, count, width, height, in_order = decode(run, state, time_offset, events)
-            run = run[used:]
-            # A view of a few events would keep the whole buffer alive while it is held back.
-            events = events[:count] if count > BLOCK_EVENTS // 4 else events[:count].copy()
-            yield Block(events, (width, height), in_order, progress)
+def likely_encoding(path: Path) -> dict[str, object]:
+    """The remedy for a file whose words make sense in one of the encodings, or else no remedy."""
+    sample = _sample(path, read_header(path, b"%"))
+    halves = np.frombuffer(sample, "<u4")
+    # EVT2.1 can pass for EVT2, but shows itself by the zeros in each of its time words.
+    times = halves >> 28 == 8
+    is_paired = times.any() and (halves.reshape(-1, 2)[:, ::-1].ravel()[times] == 0).mean() > 0.5
+    for encoding in ("evt21" if is_paired else "evt2", "evt3"):
+        findings = Findings()
+        runs = [(np.frombuffer(sample, WORDS[encoding]).copy(), 1.0)]
+        with suppress(EventFileError):
+            blocks = decoded_blocks(encoding, runs, findings, 0, _halves_are_swapped(sample))
+            t = join(block.events for block in blocks)["t"]
+            is_sound = findings.unknown_words <= findings.words // 1000
+            if (
+                len(t) > findings.unplaced_words
+                and is_sound
+                and (np.diff(t) >= -MAX_DISORDER).all()
+            ):
+                return {"format": encoding}
+    return {}

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,11 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchevdown.io._blocks import Size, Source
-from torchevdown.io._errors import EventFileError
+from torchevdown.io._blocks import Decoder, Findings, Size
+from torchevdown.io._errors import EventFileError, NotEvents
+from torchevdown.io._formats.arrays import other_columns
 from torchevdown.io._formats.stamp import read_stamp
-from torchevdown.io._options import TableOptions
-from torchevdown.io._tables import Rows, choose_layout, layout_from_names, parse_name, table_source
+from torchevdown.io._options import Options
+from torchevdown.io._tables.columns import map_columns, map_from_names, parse_name
+from torchevdown.io._tables.rows import Rows, Table, table_decoder, with_stamp
+from torchevdown.io._tables.stated import stated_in_comments
 
 MAX_PREAMBLE_LINES = 1000
 MAX_LINE_LENGTH = 1 << 16
@@ -39,23 +43,36 @@ class _Dialect(NamedTuple):
     header: str | None  # kept so that it can be skipped where files were joined
 
 
-def open_source(path: Path, options: TableOptions) -> Source:
-    lines = (line for block, _ in _line_blocks(path) for line in block)
+class _Lines(NamedTuple):
+    """A run of lines in lower case."""
+
+    lines: list[str]
+    progress: float
+    is_open: bool  # the file ends here, with no line break
+
+
+def open_decoder(path: Path, options: Options) -> Decoder:
+    lines = (line for block in _line_blocks(path) for line in block.lines)
     head = list(islice(lines, MAX_PREAMBLE_LINES + _SAMPLE_LINES))
     start = _first_row(head)
     preamble = head[:start]
     sample = [line for line in head[start:] if _has_content(line)]
-    stamped_size = read_stamp("\n".join(preamble))
-    size = stamped_size or _stated_size(preamble)
+    stamp = "\n".join(preamble)
     if not sample:
-        return Source("text", size, lambda: iter(()))
+        names = [name for line in preamble for spelling in _spellings(line) for name in spelling]
+        size = read_stamp(stamp) or _size_line(preamble) or stated_in_comments(preamble, names).size
+        return Decoder("text", size, lambda _: iter(()))
 
     delimiter = max(_DELIMITERS, key=lambda candidate: _count_values(sample[0], candidate))
     cells = [_split(line, delimiter) for line in sample]
     width = len(cells[0])
-    if width < 4:
-        raise EventFileError(f"line {start + 1} has {width} columns, and an event needs 4")
     header, names = _find_header(preamble, cells[0])
+    if width < 4:
+        cause = f"line {start + 1} has {width} columns, and an event needs 4"
+        has_roles = len({parse_name(name)[0] for name in names or ()} - {None}) >= 3
+        if has_roles or any(_count_values(line, None) >= 4 for line in _spaced(sample)):
+            raise EventFileError(cause)
+        raise NotEvents(f"holds no events: {cause}")
     has_decimal_comma = any(
         "," in cell and _NUMBER.fullmatch(cell) and not _THOUSANDS.fullmatch(cell)
         for row in cells
@@ -63,40 +80,42 @@ def open_source(path: Path, options: TableOptions) -> Source:
     )
     dialect = _Dialect(delimiter, has_decimal_comma, header)
 
-    def parse(block: list[str], first_line: int, types: dict[int, str]) -> list[np.ndarray]:
-        dtype = np.dtype([(str(index), types.get(index, "U1")) for index in range(width)])
-        table = _parse(block, first_line, dtype, dialect)
-        return [table[str(index)] for index in range(width)]
-
-    filled = _without_trailing_blanks(cells[0])
-    layout = choose_layout(
+    filled = len(_without_trailing_blanks(cells[0]))
+    column_map = map_columns(
         names,
-        len(filled) if names is None else width,
-        lambda: parse(head[start:], start + 1, dict.fromkeys(range(4), "f8"))[:4],
-        options,
+        filled if names is None else width,
+        lambda: _sample_columns(cells, dialect),
+        with_stamp(options, stamp),
     )
-    if stamped_size:
-        layout = layout._replace(stamped=True)
-    types = dict.fromkeys(layout.indices, "f8")
-    first_time = cells[0][layout.indices[2]]
+    types = dict.fromkeys(column_map.indices, "f8")
+    time_index = column_map.indices[2]
+    first_time = cells[0][time_index]
     if first_time.isdecimal() and len(first_time) > 16:  # more digits than a float holds
-        types[layout.indices[2]] = "i8"
+        types[time_index] = "i8"
+    dtype = np.dtype([(str(index), types.get(index, "U1")) for index in range(width)])
 
-    def rows() -> Iterator[Rows]:
-        seen = 0
-        for block, progress in _line_blocks(path):
+    def rows(findings: Findings) -> Iterator[Rows]:
+        seen, previous = 0, sample[0]
+        for block, progress, is_open in _line_blocks(path):
             skipped = max(start - seen, 0)
-            columns = parse(block[skipped:], seen + skipped + 1, types)
-            seen += len(block)
-            x, y, t, p = (columns[index] for index in layout.indices)
-            if len(t):
+            first_line, seen, block = seen + skipped + 1, seen + len(block), block[skipped:]
+            *_, previous, last = previous, previous, *filter(_has_content, block[-2:])
+            if is_open and block[-1:] == [last] and _is_cut(last, previous, time_index, dialect):
+                findings.cut = f"line {seen:,} stops short"
+                block.pop()
+            previous = last
+            table = _parse(block, first_line, dtype, dialect)
+            if len(table):
+                x, y, t, p = (table[str(index)] for index in column_map.indices)
                 yield Rows(x, y, t, p, progress)
 
-    return table_source("text", size, rows, layout, options)
+    stated = stated_in_comments(preamble, names or ())
+    stated.size = _size_line(preamble) or stated.size
+    extras = tuple(other_columns((names or [""] * width)[:filled], column_map))
+    return table_decoder(Table("text", rows, column_map, stated, stamp, extras), options)
 
 
-def _line_blocks(path: Path) -> Iterator[tuple[list[str], float]]:
-    """Runs of lines in lower case, each with the fraction of the file read."""
+def _line_blocks(path: Path) -> Iterator[_Lines]:
     total = path.stat().st_size
     with path.open("rb") as binary, io.TextIOWrapper(binary, "utf-8-sig", "replace") as file:
         while text := file.read(_BLOCK_CHARACTERS):
@@ -106,7 +125,41 @@ def _line_blocks(path: Path) -> Iterator[tuple[list[str], float]]:
             lines = text.lower().removesuffix("\n").split("\n")
             if max(map(len, lines)) > MAX_LINE_LENGTH:
                 raise EventFileError(f"has a line of over {MAX_LINE_LENGTH} characters")
-            yield lines, binary.tell() / total
+            yield _Lines(lines, binary.tell() / total, not text.endswith("\n"))
+
+
+def _is_cut(last: str, previous: str, time_index: int, dialect: _Dialect) -> bool:
+    """Whether a last line with no line break has lost cells, or the end of its last one."""
+    cells, whole = (
+        _without_trailing_blanks(_split(_tidy(line, dialect), dialect.delimiter))
+        for line in (last, previous)
+    )
+    if len(cells) != len(whole) or not cells:
+        return len(cells) < len(whole)
+    if not _NUMBER.fullmatch(whole[-1]):
+        return False
+    if not _NUMBER.fullmatch(cells[-1]):
+        return cells[-1] in ("-", "+") or any(word.startswith(cells[-1]) for word in _WORDS)
+    is_shorter_time = time_index == len(cells) - 1 and len(cells[-1]) < len(whole[-1])
+    return is_shorter_time and _as_number(cells[-1], dialect) < _as_number(whole[-1], dialect)
+
+
+def _as_number(cell: str, dialect: _Dialect) -> float:
+    cell = _WORDS.get(cell, cell).replace("\N{MINUS SIGN}", "-")
+    cell = cell.replace(",", ".") if dialect.decimal_comma else cell
+    return float(cell) if _NUMBER.fullmatch(cell) and "," not in cell else math.nan
+
+
+def _sample_columns(cells: list[list[str]], dialect: _Dialect) -> list[np.ndarray]:
+    """The first rows as numbers. One with a bad cell is left for the parser to name."""
+    width = len(cells[0])
+    values = np.array([[_as_number(c, dialect) for c in row] for row in cells if len(row) == width])
+    are_numbers = np.isnan(values).mean(axis=0) <= 0.5
+    return list(values[~np.isnan(values[:, are_numbers]).any(axis=1)].T)
+
+
+def _spaced(lines: Sequence[str]) -> Iterator[str]:
+    return (re.sub(r"[,;|]", " ", line) for line in lines)
 
 
 def _has_content(line: str) -> bool:
@@ -142,7 +195,7 @@ def _first_row(head: Sequence[str]) -> int:
     for index, line in enumerate(head[:MAX_PREAMBLE_LINES]):
         if not _has_content(line) or (not after_header and _SIZE_LINE.fullmatch(line)):
             continue
-        if any(map(layout_from_names, _spellings(line))):
+        if any(map(map_from_names, _spellings(line))):
             after_header = True
             continue
         values = max(_count_values(line, delimiter) for delimiter in _DELIMITERS)
@@ -152,10 +205,14 @@ def _first_row(head: Sequence[str]) -> int:
             return index
     if len(head) <= MAX_PREAMBLE_LINES and after_header:
         return len(head)
-    raise EventFileError(f"has no line of events among its first {MAX_PREAMBLE_LINES} lines")
+    is_whole_text = len(head) <= MAX_PREAMBLE_LINES and "\ufffd" not in "".join(head)
+    is_list = all(map(_SIZE_LINE.fullmatch, head[-10:])) or len(head[-1].split()) == 1
+    raise (NotEvents if is_whole_text or is_list else EventFileError)(
+        f"has no line of events among its first {MAX_PREAMBLE_LINES} lines"
+    )
 
 
-def _stated_size(preamble: Sequence[str]) -> Size | None:
+def _size_line(preamble: Sequence[str]) -> Size | None:
     sizes = (match for line in preamble if (match := _SIZE_LINE.fullmatch(line)))
     return next(((int(match[1]), int(match[2])) for match in sizes), None)
 
