@@ -32,7 +32,8 @@ def boards(arguments: argparse.Namespace) -> None:
 
 def nir(_: argparse.Namespace) -> None:
     """The graph for sinabs is fitted to the first gesture, and all run on the other six."""
-    sample, *clips = (events[events["t"] < 300_000] for events in gestures().values())
+    sample, *others = gestures().values()
+    clips = [events[events["t"] < 300_000] for events in others]
     rows = []
     for target in filter(find_spec, ("norse", "snntorch", "sinabs")):
         for dt, refractory_ms in (100, 0), (100, 0.1), (1000, 0), (1000, 0.1):

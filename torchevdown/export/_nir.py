@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from torchevdown.arguments import one_of
-from torchevdown.export._nir_synapses import OTHER, SAME, Pooling
-from torchevdown.export._script.partition import group_by
+from torchevdown.export._integrate_and_fire import IntegrateAndFire, fitted, nearest
+from torchevdown.export._nir_synapses import OTHER, SAME, Pooling, polarity_mix
 from torchevdown.export._script.spec import LayerSpec
-from torchevdown.export._sizing import arrivals
-from torchevdown.export._translate import arrays_of, spec_of
+from torchevdown.export._translate import spec_of
 
 if TYPE_CHECKING:
     import nir
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
 TARGETS = "norse", "snntorch", "sinabs"
 # snnTorch's importer takes every step to be this many seconds.
 _SNNTORCH_DT = 1e-4
-# The factors on the weights that are tried when a graph is fitted to a sample.
-_GAINS = np.geomspace(1 / 16, 4, 49)
 
 # The nodes that follow the pooling, in one row, or in two that join at the last.
 _Branches = list[dict[str, Any]]
@@ -43,8 +40,8 @@ def to_nir(down: LIFPool, target: str = "norse", *, events: Any = None) -> nir.N
         target: `"norse"` gets the neuron in NIR's own terms, in seconds and mV above rest.
             `"snntorch"` gets it rescaled for its importer. `"sinabs"` gets integrate-and-fire
             neurons with a constant leak.
-        events: For `"sinabs"`: a typical recording. The weights are scaled so that the graph
-            gives as many spikes on it as `down` does.
+        events: For `"sinabs"`: a typical recording. The weights and the leak are fitted so
+            that the graph gives as many spikes on it as `down` does.
 
     Returns:
         The graph.
@@ -78,8 +75,8 @@ def to_nir(down: LIFPool, target: str = "norse", *, events: Any = None) -> nir.N
         if target == "snntorch":
             branches = _for_snntorch(spec, pooling)
         else:
-            gain = 1.0 if events is None else _fitted_gain(down, spec, events)
-            branches = _for_sinabs(spec, pooling, gain)
+            neuron = nearest(spec) if events is None else fitted(down, spec, events)
+            branches = _for_sinabs(spec, pooling, neuron)
     output = {"output": nir.Output(np.array(pooling.output_shape))}
     paths = [pooling.nodes | branch | output for branch in branches]
     nodes = {name: node for path in paths for name, node in path.items()}
@@ -109,7 +106,7 @@ def _for_norse(spec: LayerSpec, pooling: Pooling) -> _Branches:
     cell, each, dt = spec.parameters, pooling.per_neuron, spec.dt / 1e6
     tau_m, tau_exc, tau_inh = (cell[name] / 1e3 for name in ("tau_m", "tau_syn_E", "tau_syn_I"))
     resistance = cell["tau_m"] / cell["cm"]
-    soma = {"v_leak": each(0), "v_threshold": each(_threshold(spec))}
+    soma = {"v_leak": each(0), "v_threshold": each(spec.threshold_mv)}
     if reset := cell["v_reset"] - cell["v_rest"]:
         if "v_reset" not in {field.name for field in fields(nir.LIF)}:
             raise ValueError(
@@ -126,7 +123,7 @@ def _for_norse(spec: LayerSpec, pooling: Pooling) -> _Branches:
             w_in=each(spec.excitatory * tau_exc / dt),
             **soma,
         )
-        return [{"synapses": pooling.synapses(_mix(spec)), "neurons": neurons}]
+        return [{"synapses": pooling.synapses(polarity_mix(spec)), "neurons": neurons}]
     # CubaLIF has one current, so two that differ are integrators of their own.
     neurons = nir.LIF(tau=each(tau_m), r=each(1), **soma)
     return [
@@ -158,53 +155,17 @@ def _for_snntorch(spec: LayerSpec, pooling: Pooling) -> _Branches:
         r=each(tau_mem / _SNNTORCH_DT),
         w_in=each(tau_syn / _SNNTORCH_DT),
         v_leak=each(0),
-        v_threshold=each(_threshold(spec)),
+        v_threshold=each(spec.threshold_mv),
     )
-    return [{"synapses": pooling.synapses(mv_per_weight * _mix(spec)), "neurons": neurons}]
+    return [{"synapses": pooling.synapses(mv_per_weight * polarity_mix(spec)), "neurons": neurons}]
 
 
-def _for_sinabs(spec: LayerSpec, pooling: Pooling, gain: float) -> _Branches:
+def _for_sinabs(spec: LayerSpec, pooling: Pooling, neuron: IntegrateAndFire) -> _Branches:
     import nir
 
-    synapses = pooling.synapses(gain * _charge(spec) * _mix(spec), bias=-_constant_leak(spec))
+    synapses = pooling.synapses(neuron.gain * polarity_mix(spec), bias=-neuron.leak)
     neurons = nir.IF(r=pooling.per_neuron(1), v_threshold=pooling.per_neuron(1))
     return [{"synapses": synapses, "neurons": neurons}]
-
-
-def _charge(spec: LayerSpec) -> float:
-    """All that an event of unit weight adds to a membrane, in thresholds."""
-    return spec.parameters["tau_syn_E"] / spec.parameters["cm"] / _threshold(spec)
-
-
-def _constant_leak(spec: LayerSpec) -> float:
-    """In thresholds a step. A membrane that keeps firing leaks as if it stood half way up."""
-    return spec.dt / 1000 / spec.parameters["tau_m"] / 2
-
-
-def _fitted_gain(down: LIFPool, spec: LayerSpec, events: Any) -> float:
-    """Run sinabs' neuron at each of `_GAINS`, and find where its count meets ours."""
-    wanted = len(arrays_of(down(events), down.grid)[0].t)
-    steps, neurons, counts = arrivals(spec, arrays_of(events, down.grid)[0])
-    charges = counts * spec.excitatory.ravel()[neurons // 2] * _charge(spec)
-    mix, leak = _mix(spec), _constant_leak(spec)
-    v, spikes = np.zeros((spec.neuron_count // 2, 2, len(_GAINS))), np.zeros(len(_GAINS))
-    next_step = np.zeros(len(v), np.int64)
-    for step, now in group_by(steps).items():
-        cells, places = np.unique(neurons[now] // 2, return_inverse=True)
-        drive = np.zeros((len(cells), 2))
-        drive[places, neurons[now] % 2] = charges[now]
-        # sinabs stops a membrane at minus the threshold, and subtracts one for each spike.
-        rested = np.maximum(v[cells] - leak * (step - next_step[cells])[:, None, None], -1)
-        driven = rested + (drive @ mix)[..., None] * _GAINS - leak
-        fired = np.maximum(driven, 0) // 1
-        v[cells], next_step[cells] = np.maximum(driven - fired, -1), step + 1
-        spikes += fired.sum(axis=(0, 1))
-    if not spikes[0] < wanted <= spikes[-1]:
-        raise ValueError(
-            f"integrate-and-fire neurons cannot be fitted to the {wanted:,} spikes that the pool "
-            "gives on these events; use a longer or busier recording"
-        )
-    return float(np.interp(wanted, np.maximum.accumulate(spikes), _GAINS))
 
 
 def _require_plain_neuron(spec: LayerSpec, target: str) -> None:
@@ -218,16 +179,5 @@ def _require_plain_neuron(spec: LayerSpec, target: str) -> None:
         )
 
 
-def _threshold(spec: LayerSpec) -> float:
-    return spec.parameters["v_thresh"] - spec.parameters["v_rest"]
-
-
 def _has_one_current(spec: LayerSpec) -> bool:
     return not spec.inhibitory.any() or spec.parameters["tau_syn_E"] == spec.parameters["tau_syn_I"]
-
-
-def _mix(spec: LayerSpec) -> np.ndarray:
-    """The charge from each polarity to each, over the excitation's. It is alike in every cell."""
-    excitation = spec.excitatory.sum() * spec.parameters["tau_syn_E"]
-    inhibition = spec.inhibitory.sum() * spec.parameters["tau_syn_I"]
-    return SAME - (inhibition / excitation if excitation else 0) * OTHER

@@ -4,11 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from torchevdown.export._script.spec import LayerSpec
 from torchevdown.grid import Grid
 
 MOST_DENSE_WEIGHTS = 2**26
 # Weights from each polarity to each.
 SAME, OTHER = np.eye(2), 1 - np.eye(2)
+
+
+def polarity_mix(spec: LayerSpec) -> np.ndarray:
+    """The charge from each polarity to each, over the excitation's. It is alike in every cell."""
+    excitation = spec.excitatory.sum() * spec.parameters["tau_syn_E"]
+    inhibition = spec.inhibitory.sum() * spec.parameters["tau_syn_I"]
+    return SAME - (inhibition / excitation if excitation else 0) * OTHER
 
 
 class Pooling:

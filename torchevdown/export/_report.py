@@ -183,7 +183,6 @@ def map_to_board(
         )
     prediction = predict(spec, arrays, sizing)
     ours, _ = arrays_of(down(events), down.grid)
-    our_neurons = 2 * (ours.y * down.grid.width + ours.x) + ours.on
 
     def slots(neurons: np.ndarray, times: np.ndarray) -> np.ndarray:
         return (times // spec.dt - arrays.first_step(spec.dt)) * spec.neuron_count + neurons
@@ -206,7 +205,7 @@ def map_to_board(
         our_count=len(ours.t),
         predicted_count=len(prediction.times),
         within_one_step=_share_matched(
-            slots(our_neurons, ours.t),
+            slots(spec.neurons_at(ours), ours.t),
             slots(prediction.neurons, prediction.times),
             spec.neuron_count,
         ),

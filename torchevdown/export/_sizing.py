@@ -100,6 +100,6 @@ def _steps(spec: LayerSpec, steps: np.ndarray, neurons: np.ndarray, counts: np.n
     if spec.has_conductances:
         # From reset, because the board's rule holds the driving force for a whole step.
         current *= neuron["e_rev_E"] - min(neuron["v_rest"], neuron["v_reset"])
-    leak = (neuron["v_thresh"] - neuron["v_rest"]) * neuron["cm"] / neuron["tau_m"]
+    leak = spec.threshold_mv * neuron["cm"] / neuron["tau_m"]
     # Twice the current leaves room for rounded weights.
     return int(steps[-1]) + 1 + math.ceil(tau_steps * math.log(max(2 * current / leak, 1)))

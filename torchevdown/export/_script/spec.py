@@ -59,8 +59,17 @@ class LayerSpec:
     def has_conductances(self) -> bool:
         return self.cell_type == "IF_cond_exp"
 
+    @property
+    def threshold_mv(self) -> float:
+        """Above rest."""
+        return self.parameters["v_thresh"] - self.parameters["v_rest"]
+
     def source_count(self, per_cell: bool) -> int:
         return self.neuron_count if per_cell else 2 * len(self.column_of) * len(self.row_of)
+
+    def neurons_at(self, output: EventArrays) -> np.ndarray:
+        """The neuron of each output event."""
+        return 2 * (output.y * self.excitatory.shape[1] + output.x) + output.on
 
     def input_spikes(self, events: EventArrays, per_cell: bool) -> tuple[np.ndarray, np.ndarray]:
         """The step and the source of each event inside the crop."""
