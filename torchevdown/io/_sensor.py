@@ -7,8 +7,14 @@ import numpy as np
 from torchevdown.io._blocks import MAX_SIDE, Findings, Size, fits
 from torchevdown.io._errors import EventFileError, counted
 
-# A gap is real if the lines before it suggest that it would otherwise hold this many events.
-_EVENTS_MISSING = 50
+# A scene has gaps and lone events too, and to drop those would lose data. So an event is a stray
+# only far beyond all others, or beyond a busy edge and a gap that should hold this many events:
+# few if the edge is a known camera's, and otherwise many.
+_FEW_MISSING, _MANY_MISSING = 50, 2000
+_CAMERA_SIDES = (
+    frozenset({128, 240, 304, 320, 346, 640, 1280}),
+    frozenset({128, 180, 240, 260, 320, 480, 720}),
+)
 # So many events show where the bulk lies, and later ones within it need no counting.
 _ENOUGH_EVENTS = 1 << 15
 
@@ -43,28 +49,34 @@ class Extent:
     def size(self) -> Size | None:
         """None if no event has both coordinates on a possible sensor."""
         width, height = (
-            max(_side(counts, allowance(self.events)), settled)
-            for counts, settled in zip(self._per_line, self._settled, strict=True)
+            max(_side(counts, allowance(self.events), sides), settled)
+            for counts, sides, settled in zip(
+                self._per_line, _CAMERA_SIDES, self._settled, strict=True
+            )
         )
         return (width, height) if width and height else None
 
 
-def _side(counts: np.ndarray, most_strays: int) -> int:
-    """One more than the last line with events, less any beyond a gap too wide for chance."""
-    lines = counts.nonzero()[0][-most_strays - 1 :].tolist()
-    side = lines[-1] + 1 if lines else 0
-    strays = 0
+def _side(counts: np.ndarray, most_strays: int, camera_sides: frozenset[int]) -> int:
+    """One more than the last line with events, passing over those that are plainly strays."""
+    occupied = counts.nonzero()[0][-most_strays - 1 :]
+    lines, totals = occupied.tolist(), counts[occupied].tolist()
+    side, strays = lines[-1] + 1 if lines else 0, 0
     for index in range(len(lines) - 1, 0, -1):
-        strays += counts[lines[index]]
-        if strays > most_strays:
+        if (strays := strays + totals[index]) > most_strays:
             break
-        edge, gap = lines[index - 1] + 1, lines[index] - lines[index - 1] - 1
-        if gap < 2:
+        edge = lines[index - 1] + 1
+        gap = lines[index] - edge
+        if gap < 8 and edge not in camera_sides:
             continue
-        # The median, so that a hot pixel does not pass for a busy edge.
-        before = sorted(counts[max(edge - max(gap, 8), 0) : edge].tolist())
-        is_far = gap >= max(edge, 64) and sum(before) >= _EVENTS_MISSING * strays
-        if is_far or (edge >= 32 and before[len(before) // 2] * gap >= _EVENTS_MISSING * strays):
+        is_camera = edge in camera_sides
+        is_far = gap >= (edge // 4 if is_camera else max(3 * edge, 128))
+        # A low quartile, so that neither a hot pixel nor a fading object passes for a busy edge.
+        last_lines = np.sort(counts[max(edge - 8, 0) : edge])
+        missing = last_lines[len(last_lines) // 4] * (gap + 1)
+        if (is_far and counts[:edge].sum() >= _FEW_MISSING * strays) or missing >= strays * (
+            _FEW_MISSING if is_camera else _MANY_MISSING
+        ):
             side = edge
     return side
 
