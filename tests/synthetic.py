@@ -50,3 +50,17 @@ def share_matched(wanted, got, tolerance=0):
 def through_stream(down, chunks):
     stream = down.stream()
     return np.concatenate([*(stream.push(chunk) for chunk in chunks), stream.flush()])
+
+
+def merged(*recordings):
+    events = np.concatenate(recordings)
+    return events[np.argsort(events["t"], kind="stable")]
+
+
+def pixel_firing(x, y, rate, duration, is_regular=True):
+    """ON events of one pixel, `rate` a second."""
+    events = np.zeros(rate * duration // 10**6, TONIC_DTYPE)
+    times = np.random.default_rng([x, y]).integers(0, duration, len(events))
+    events["t"] = np.arange(len(events)) * 10**6 // rate if is_regular else np.sort(times)
+    events["x"], events["y"], events["p"] = x, y, True
+    return events

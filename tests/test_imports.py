@@ -13,7 +13,7 @@ PACKAGE = Path(torchevdown.__file__).parent
 # A part may import from its own row and from those above it.
 LAYERS = [
     "kernels",
-    "arguments atomic checks errors events geometry grid neuron",
+    "arguments atomic checks coordinates errors events geometry grid neuron",
     "streams cell_stream",
     "methods",
     "downscalers frames slayer",

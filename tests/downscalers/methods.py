@@ -24,7 +24,9 @@ from torchevdown import (
 
 def chained(size, factor=None, **geometry):
     """The first stage holds times back, and the last fires with no event to cause it."""
-    live = LogLuminance(None, factor, **geometry, mode="extrapolate")
+    live = LogLuminance(
+        size if "crop" in geometry else None, factor, **geometry, mode="extrapolate"
+    )
     return Chain(CoarseTime(size, step=50), live)
 
 

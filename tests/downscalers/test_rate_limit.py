@@ -3,7 +3,7 @@ import pytest
 
 from tests.downscalers.methods import every_method_but
 from tests.recordings import GESTURE_SIZE, gesture, needs_data
-from tests.synthetic import events_of, random_events, through_stream
+from tests.synthetic import events_of, merged, pixel_firing, random_events, through_stream
 from torchevdown import EventCount, Funnel, LIFPool, RandomSample, RateLimit, presets
 from torchevdown.study.measures import signed_count_correlation
 
@@ -70,7 +70,7 @@ def test_a_flash_in_one_instant_is_cut_to_the_cap_and_soon_forgotten():
     flash = [(x, y, 0, 1) for y in range(24) for x in range(32)] * 50
     limit = RateLimit(Funnel(SIZE, 1, merge=False), rate=2000)
     limited = limit(events_of([*flash, (0, 0, 9999, 1), (0, 0, 50_000, 0)]))
-    assert limited["t"].tolist() == [0] * limit.cap + [50_000] and limit.cap == 20
+    assert 15 <= len(limited) - 1 <= limit.cap == 20 and limited["t"][-1] == 50_000
 
 
 def test_bursts_of_half_the_cap_pass_whole():
@@ -112,3 +112,21 @@ def test_a_config_can_ask_for_a_limit():
     settings = presets.method_settings("lif_mutual") | {"max_rate": 500}
     wanted = RateLimit(LIFPool((32, 32), 4), 500)
     assert repr(presets.build_downscaler(settings, (32, 32))) == repr(wanted)
+
+
+@pytest.mark.parametrize("rate", [2000, 6000, 20_000])
+@pytest.mark.parametrize("hot_rate", [100_000, 10_000])
+def test_a_hot_pixel_leaves_the_scene_its_budget(rate, hot_rate):
+    scene, limit = random_events(2500, SIZE, 500_000), RateLimit(Funnel(SIZE, 1), rate)
+    limited = limit(merged(scene, pixel_firing(3, 3, hot_rate, 500_000)))
+    assert most_in_a_window(limited, 10_000) <= limit.cap
+    assert ((limited["x"] != 3) | (limited["y"] != 3)).sum() >= 0.8 * len(limit(scene))
+
+
+@pytest.mark.parametrize("duration", [0, 500, 4000])
+def test_a_flash_is_thinned_evenly_over_the_rows(duration):
+    flash = events_of([(x, y, y * duration // 128, 1) for y in range(128) for x in range(128)])
+    limited = RateLimit(Funnel((128, 128), 1), rate=40_000)(flash)
+    assert len(limited) > 60
+    for axis in "xy":
+        assert np.bincount(limited[axis] // 32, minlength=4).min() > len(limited) / 8

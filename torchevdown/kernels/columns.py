@@ -43,7 +43,7 @@ def _numba_type(argument: Layout | str) -> Any:
         return {"array": types.int64[::1], "int": types.int64, "float": types.float64}[argument]
     if isinstance(argument, tuple):
         return types.Tuple([_numba_type(dtype) for dtype in argument])
-    if argument.fields:  # Other fields can be of types that Numba lacks.
+    if argument.fields and "x" in argument.fields:  # Other fields can be of types that Numba lacks.
         fields = {name: argument.fields[name][:2] for name in "xytp"}
         formats, offsets = map(list, zip(*fields.values(), strict=True))
         layout: Any = {"names": list(fields), "formats": formats, "offsets": offsets}

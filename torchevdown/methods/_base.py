@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from torchevdown.arguments import whole_number
 from torchevdown.checks import checked_and_sorted, extent
+from torchevdown.coordinates import Step
 from torchevdown.events import AnyEvents, EventFormat
 from torchevdown.geometry import Geometry
 from torchevdown.grid import Grid, Size
@@ -279,6 +280,9 @@ Raises:
 
     def _grid_for(self, sensor_size: Size) -> Grid:
         return self.geometry.grid_for(sensor_size)
+
+    def _steps(self, grid: Grid) -> list[Step]:
+        return [(self.geometry, grid)]
 
     def _stage(self, grid: Grid) -> Stage:
         if grid.crop is None:

@@ -1,6 +1,8 @@
 import dataclasses
 import math
+from collections.abc import Iterator
 
+from torchevdown.coordinates import Step
 from torchevdown.geometry import Geometry
 from torchevdown.grid import Grid, Size, composed
 from torchevdown.methods._base import Method
@@ -49,8 +51,7 @@ class Chain(Method):
         return self._grid_for(self.geometry.sensor_size or self.geometry.grid.sensor_size)
 
     def open(self, grid: Grid) -> Stage:
-        pairs = zip(self.stages, self._stage_grids(grid.sensor_size), strict=True)
-        return ChainStage(grid, [stage._stage(own_grid) for stage, own_grid in pairs])
+        return ChainStage(grid, [stage._stage(own) for stage, own in self._with_grids(grid)])
 
     def bytes_needed(self, event_count: int) -> int:
         return sum(stage.bytes_needed(event_count) for stage in self.stages)
@@ -94,6 +95,12 @@ class Chain(Method):
 
     def _grid_for(self, sensor_size: Size) -> Grid:
         return composed(self._stage_grids(sensor_size))
+
+    def _steps(self, grid: Grid) -> list[Step]:
+        return [step for stage, own in self._with_grids(grid) for step in stage._steps(own)]
+
+    def _with_grids(self, grid: Grid) -> Iterator[tuple[Method, Grid]]:
+        return zip(self.stages, self._stage_grids(grid.sensor_size), strict=True)
 
     def _stage(self, grid: Grid) -> Stage:
         return self.open(grid)  # Each stage does its own cropping.

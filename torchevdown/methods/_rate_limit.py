@@ -1,8 +1,10 @@
+from typing import Any
+
 import numpy as np
 
 from torchevdown.events import LATEST_TIME, Columns, EventFormat
 from torchevdown.grid import Grid
-from torchevdown.kernels.rate_limit import keep_strongest
+from torchevdown.kernels.rate_limit import CELL, STATE, keep_strongest
 from torchevdown.methods._base import Method
 from torchevdown.methods._chain import Chain
 from torchevdown.methods._samplers import LARGEST_SETTING, Sampler
@@ -11,6 +13,8 @@ from torchevdown.streams import FunnelStage, Stage, run_on
 
 # The time of each event in the last window is kept.
 LARGEST_CAP = 2**26
+# In microseconds. Each divides a millisecond, so packets of that length end with a slot.
+_SLOTS = 1000, 500, 200, 100, 50, 20, 10, 5, 2
 
 
 class RateLimit(Chain):
@@ -19,6 +23,7 @@ class RateLimit(Chain):
     No stretch of `window` microseconds holds more than `cap = rate * window / 1e6` events. While no
     stretch would hold more than half of that, the output is `down`'s own. As the scene gets busy,
     a cell needs more and more net events from `down` to send one, and as it calms down, fewer.
+    The busiest cells yield first. Output waits for up to 1 ms, so that a flash is thinned evenly.
 
     Args:
         down: The downscaler, which is not changed. `calibrate` turns its threshold or weight.
@@ -83,13 +88,32 @@ class _Limiter(Sampler):
 
 
 class _LimitedStage(FunnelStage):
+    """Holds back the events of the slot that is not over yet."""
+
     def __init__(self, grid: Grid, window: int, cap: int) -> None:
         super().__init__(grid, merge=False)
-        cells = grid.width * grid.height
-        self._arguments = (
-            window, grid.width, np.array([0.0, 1.0, 0.0]), np.array([-LATEST_TIME, 0], np.int64),
-            np.empty(cap, np.int64), np.zeros(cells, np.float32), np.zeros(cells, np.int64),
-        )  # fmt: skip
+        slot = next((slot for slot in _SLOTS if 10 * slot <= window), 1)
+        state = np.array([(window, slot, grid.width, -LATEST_TIME, 0, 0, 0, 0)], STATE)
+        cells = np.zeros(grid.width * grid.height, CELL)
+        self._arguments = state, cells, np.empty(cap, np.int64)
+        self._held = Columns(*np.empty((4, 0), np.int64))
 
-    def thin(self, form: EventFormat, moved: Columns, count: int) -> int:
-        return run_on(keep_strongest, moved, *self._arguments)
+    def process(self, form: EventFormat, columns: Columns, threads: int, is_last: bool) -> Any:
+        held, total = len(self._held.t), len(self._held.t) + len(columns.t)
+        arrays, out = form.allocate(total)
+        for column, values in zip(out, self._held, strict=True) if held else ():
+            column[:held] = values
+        if total > held:
+            self.note_polarities(form, self.move(columns, out.select(slice(held, None)))[1])
+        until = 2 * LATEST_TIME if is_last else self.watermark
+        kept, done = run_on(keep_strongest, out, until, *self._arguments, np.empty(total, bool))
+        self._held = Columns(*(column[done:].copy() for column in out))
+        return form.finish(arrays, kept)
+
+    def release(self, form: EventFormat, is_last: bool) -> Any:
+        if len(self._held.t) == 0:
+            return form.empty()
+        return self.process(form, self._held.select(slice(0)), 1, is_last)
+
+    def output_watermark(self) -> int:
+        return self._held.t.item(0) if len(self._held.t) else self.watermark
