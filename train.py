@@ -1,4 +1,4 @@
-"""Fine-tune a SLAYER classifier on downscaled events. `--help` lists the options."""
+"""Train a classifier on downscaled events. `--help` lists the options."""
 
 from torchevdown.training._app import main
 

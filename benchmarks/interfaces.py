@@ -75,14 +75,20 @@ def unusual_inputs(clips: Clips) -> dict[str, Callable[[str], Job]]:
 def training_data(down: Any, clips: Clips, folder: Path) -> Callable[[], object]:
     """From tonic's files to batches of spikes, with nothing kept in memory."""
     from tests.training.runs import save_gesture
+    from torchevdown.slayer import NMNISTNetwork
+    from torchevdown.training import Classifier
     from torchevdown.training._data_module import EventData
+    from torchevdown.training._settings import plain
     from torchevdown.training._splits import Splits
 
     for label, clip in enumerate(clips):
         save_gesture(folder, "Test", 1, label, clip)
     with hydra.initialize_config_dir(str(presets.CONFIGS), version_base="1.3"):
         config = hydra.compose("train", ["data=dvs_gesture", f"data.root={folder}"])
-    return partial(list, EventData(Splits(config.data), down, 0).test_dataloader())
+    splits = Splits(plain(config)["data"] | {"memory_gb": 0})
+    network = NMNISTNetwork(down.output_size, hidden=1, steps=splits.store.steps)
+    data = EventData(splits, Classifier(down, network, [], {}), 0)
+    return partial(list, data.test_dataloader())
 
 
 def command(*words: object) -> None:

@@ -16,28 +16,31 @@ from torchevdown.slayer import load_published
 from torchevdown.training._classifier import Classifier
 from torchevdown.training._data_module import EventData
 from torchevdown.training._fitting import fit
-from torchevdown.training._module import FineTuning
-from torchevdown.training._pretraining import carried_network
+from torchevdown.training._module import TrainingModule
+from torchevdown.training._settings import plain
 from torchevdown.training._splits import Splits
+from torchevdown.training._start import carried_network
 
 EPOCHS = 8
 
 
 def shares(data: str, root: Path, weights: str, folder: Path) -> list[str]:
-    splits = Splits(config_of(f"data={data}", f"data.root={root}", "data.validation_share=0").data)
+    config = config_of(f"data={data}", f"data.root={root}", "data.validation_share=0")
+    splits = Splits(plain(config)["data"])
 
     def classifier(name: str, network_of: Any) -> Classifier:
         settings = presets.method_settings(name)
-        down = presets.build_downscaler(settings, splits.sensor_size)
-        return Classifier(down, network_of(down), splits.classes, settings)
+        down = presets.build_downscaler(settings, splits.store.sensor_size)
+        return Classifier(down, network_of(down), splits.store.classes, settings)
 
     source = classifier("none", lambda _: load_published(DATA / "slayer" / weights))
     small = classifier("lif_mutual", lambda down: carried_network(source, down, splits))
     for _ in range(2):  # The first loads the compiled loops.
+        splits = Splits(plain(config)["data"])  # With no sample in memory yet.
         profiler = SimpleProfiler(folder, "profile")
         options = {"max_epochs": EPOCHS, "profiler": profiler, "enable_progress_bar": False}
         own = folder / str(time.monotonic_ns())
-        fit(FineTuning(small, 0.05), EventData(splits, small.downscaler, 0), own, options)
+        fit(TrainingModule(small, 0.05), EventData(splits, small, 0), own, options)
     epochs = torch.tensor(profiler.recorded_durations["run_training_epoch"])
     waits = profiler.recorded_durations["[_TrainingEpochLoop].train_dataloader_next"]
     loading = torch.tensor(waits).view(EPOCHS, -1).sum(1)

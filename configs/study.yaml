@@ -5,6 +5,7 @@ defaults:
   - trainer: cpu
   - experiment: null
   - study: simulated
+  - override hydra/job_logging: none
 
 name: ???  # each file in configs/study gives one
 folder: outputs/study-${name}  # give the same one again to resume
@@ -12,8 +13,9 @@ recordings: null  # a folder of unlabelled event files, in place of data
 reader: {}  # options of torchevdown.io.Reader for them, such as +reader.time_unit=s
 events_per_file: 1000000  # how much of each of them is read
 
-# A name from configs/downscaler, or {method, label, set, factors, budgets, default, accuracy}.
+# A name from configs/downscaler, or {method, label, set, factors, budgets, default, accuracy, seeds}.
 methods:
+  - adaptive
   - funnel
   - event_count
   - luminance_linear
@@ -28,6 +30,7 @@ methods:
 factors: [2, 4, 8]
 budgets: [0.02, 0.05]  # shares of the events, which each method is calibrated to
 seeds: [0]
+reference_factor: 1  # the settings are compared with all events, funnelled by this factor
 measured_factors: [2, 4, 8, 16]  # also measured at the methods' defaults, without training
 weight_sweep:
   factor: 4

@@ -6,6 +6,7 @@ defaults:
   - model: auto
   - trainer: cpu
   - experiment: null
+  - override hydra/job_logging: none
 
 seed: 0
 
@@ -13,6 +14,7 @@ hydra:
   job:
     name: train
     chdir: false
+  output_subdir: null  # config.yaml has every setting
   run:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   sweep:

@@ -7,3 +7,5 @@ model:
   pretrain_epochs: 20
   pretrain_rate: 0.02
   learning_rate: 0.01
+trainer:
+  max_epochs: 8

@@ -1,13 +1,7 @@
 # @package _global_
-# A few seconds on simulated data, to see that a set-up works.
-data:
-  steps: 150
-  options:
-    training_samples: 64
-    test_samples: 23
-  batch_size: 16
-model:
-  hidden: 32
-  pretrain_epochs: 2
+# A few seconds on simulated data, to see that a set-up works. data= and model= replace their parts.
+defaults:
+  - override /data: quick
+  - override /model: quick
 trainer:
   max_epochs: 2

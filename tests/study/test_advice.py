@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, ttest_1samp
 
 from torchevdown.study import _advice as advice
 from torchevdown.study import _intervals as intervals
-from torchevdown.study._results import Row
+from torchevdown.study._rows import Row
 
 
 def scores(right, count=400):
@@ -15,6 +15,7 @@ def row(method, kept, right, budget=None):
     made = Row(method, 4, budget, events_kept=kept, scores=scores(right), test_samples=400)
     made.accuracy = right / 400
     made.change, made.change_low, made.change_high = intervals.difference(made.scores, scores(360))
+    made.worst_change = intervals.worst_change(made.scores[None], scores(360)[None], 5)
     return made
 
 
@@ -43,8 +44,9 @@ def test_two_samples_separate_nothing():
     assert not intervals.can_separate(np.ones(2), np.zeros(2))
 
 
-def test_fewest_events_are_those_within_the_tolerance():
-    assert advice.fewest_events(ROWS, 0.02) == {"a": ROWS[2], "b": None, "c": None}
+def test_fewest_events_are_those_shown_to_be_within_the_tolerance():
+    assert advice.fewest_events(ROWS, 0.02) == {"a": ROWS[1], "b": None, "c": None}
+    assert advice.fewest_events(ROWS, 0.05) == {"a": ROWS[2], "b": ROWS[3], "c": None}
 
 
 def test_the_frontier_leaves_out_what_another_row_beats():
@@ -55,12 +57,39 @@ def test_only_separable_methods_are_ranked():
     assert advice.leaders(ROWS) == {(0.1, 4): ([ROWS[2], ROWS[3]], [ROWS[4]])}
 
 
-def test_the_recommendation_names_its_ties_and_its_doubt():
-    choice, _, doubt, ties = advice.recommendation(ROWS, 0.02)
-    assert choice.startswith("Start with a at factor 4 with keep=0.1, keeping 10%")
-    assert "cannot rule out" in doubt
-    assert ties.endswith(": b at factor 4 with keep=0.1, keeping 10%.")
+def test_the_recommendation_passes_over_a_setting_that_only_looks_good_enough():
+    choice, _, others = advice.recommendation(ROWS, 0.02)
+    assert choice.startswith("Start with a at factor 4 with its defaults, keeping 50%")
+    assert others.endswith(": a at factor 4 with keep=0.1, keeping 10%.")
 
 
-def test_nothing_is_recommended_as_good_when_all_fall_short():
-    assert advice.recommendation([ROWS[0], *ROWS[4:]], 0.02)[0].startswith("Nothing stays")
+@pytest.mark.parametrize(("rows", "cause"), [(ROWS[4:], "lost more"), (ROWS[2:], "too few")])
+def test_nothing_is_recommended_without_support(rows, cause):
+    verdict, reason = advice.recommendation([ROWS[0], *rows], 0.02)
+    assert verdict.startswith("The data supports no recommendation") and cause in reason
+
+
+def test_the_luckiest_of_many_bad_settings_is_rarely_cleared():
+    """Thirty settings that each lose just over the tolerance, in 200 simulated studies."""
+    rng, cleared, lucky = np.random.default_rng(0), 0, 0
+    for _ in range(200):
+        reference = (rng.random((1, 1000)) < 0.9).astype(float)
+        flips = rng.random((30, 1, 1000)) < np.where(reference, 0.045 / 0.9, 0.024 / 0.1)
+        settings = np.abs(reference - flips)
+        cleared += max(intervals.worst_change(each, reference, 30) for each in settings) >= -0.02
+        lucky += settings.mean(axis=(1, 2)).max() >= reference.mean() - 0.02
+    assert cleared <= 10 and lucky > 190
+
+
+def test_seeds_that_disagree_widen_the_bound():
+    reference = np.stack([scores(360)] * 2)
+    steady, erratic = np.stack([scores(350)] * 2), np.stack([scores(340), scores(360)])
+    bounds = [intervals.worst_change(each, reference, 1) for each in (steady, erratic)]
+    assert bounds[1] < bounds[0] - 0.01
+
+
+def test_single_numbers_get_scipy_s_t_interval_over_the_seeds():
+    values = np.array([0.41, 0.44, 0.40])
+    wanted = ttest_1samp(values, 0).confidence_interval()
+    assert intervals.level(values)[1:] == pytest.approx(tuple(wanted))
+    assert intervals.level(values[:1]) == (0.41, None, None)

@@ -3,12 +3,13 @@ import pytest
 from tests.study.samples import study_config
 from torchevdown.presets import CONFIGS, method_names
 from torchevdown.study._plan import plan
+from torchevdown.training._settings import plain
 
 BARE = "factors=[2,4]", "budgets=[0.1]", "measured_factors=[]", "weight_sweep.multiples=[]"
 
 
 def planned(methods, *overrides):
-    return plan(study_config(*BARE, f"methods={methods}", *overrides), (64, 64), True)[1:]
+    return plan(plain(study_config(*BARE, f"methods={methods}", *overrides)), (64, 64), True)[1:]
 
 
 def test_only_methods_that_have_them_get_factors_and_budgets():
@@ -32,6 +33,16 @@ def test_extra_factors_and_swept_weights_are_measured_but_not_trained():
     assert found == [(2, None, True), (4, None, True), (8, None, False), (4, 0.015, False)]
 
 
+def test_a_setting_asked_for_twice_gets_one_row_with_the_seeds_of_both():
+    found = planned("[funnel,{method:funnel,factors:[4],seeds:[1,2]}]")
+    assert [(s.factor, s.seeds) for s in found] == [(2, (0,)), (4, (0, 1, 2))]
+
+
+def test_the_reference_can_be_a_funnel():
+    reference = plan(plain(study_config("reference_factor=4")), (64, 64), True)[0]
+    assert (reference.label, reference.factor, reference.budget) == ("all events", 4, None)
+
+
 def test_every_method_can_be_studied():
     names = method_names()
     assert sorted({setting.label for setting in planned(f"[{','.join(names)}]")}) == names
@@ -41,7 +52,7 @@ def test_every_method_can_be_studied():
 def test_each_shipped_study_has_its_own_folder_and_compares_at_a_budget(name):
     config = study_config(f"study={name}", "recordings=null")
     assert config.folder == f"outputs/study-{name}"
-    assert any(setting.budget for setting in plan(config, (128, 128), True))
+    assert any(setting.budget for setting in plan(plain(config), (128, 128), True))
 
 
 def test_the_full_studies_take_the_published_networks():

@@ -10,9 +10,10 @@ from filelock import FileLock
 from tests.study.samples import noise, study_config
 from torchevdown import EventCount
 from torchevdown.io import write
-from torchevdown.study._app import run_study
-from torchevdown.study._results import collect
-from torchevdown.study._work import Study, Task
+from torchevdown.study._app import open_study, run_study
+from torchevdown.study._collect import collect
+from torchevdown.study._report import _previews
+from torchevdown.study._tasks import Task
 
 SMALL = "study=quick", "measured_factors=[]", "weight_sweep.multiples=[]", "camera_scenes=1"
 REACHABLE = "{method:funnel_random,default:false,budgets:[0.2]}"
@@ -77,13 +78,13 @@ def test_the_page_is_self_contained_and_shows_what_is_simulated_or_unreachable(t
     page = (trained / "report.html").read_text()
     sources = re.findall(r'(?:src|href)="(.{14})', page)
     assert sources == ["data:image/png"] * len(list(trained.glob("figures/*.png")))
-    assert 'id="accuracy"' in page
+    assert 'id="accuracy"' in page and "nmnist network with 32 hidden neurons" in page
     assert "SimulatedGestures (simulated)" in page
     assert "unreachable: keep=0.0001 is out of range" in page
 
 
 def test_resuming_redoes_only_what_is_missing(trained):
-    study = Study(labelled(trained))
+    study = open_study(labelled(trained))
     lost = study.runs(study.settings[1])[-1]
     outcome = lost.read()
     shutil.rmtree(lost.folder)
@@ -102,7 +103,7 @@ def test_results_of_other_settings_or_data_are_not_reported(trained, change):
 
 def test_timing_can_be_redone_alone(trained):
     before = stamps(trained)
-    Study(labelled(trained)).time(again=True)
+    open_study(labelled(trained)).time(again=True)
     changed = [path for path, stamp in stamps(trained).items() if stamp != before[path]]
     assert [path.parent.name for path in changed] == ["timing"] * 2
 
@@ -128,23 +129,71 @@ def test_recordings_get_measures_without_accuracy_and_names_stay_text(recordings
     assert float(default["events_per_sample"]) == count / 2
     assert (default["method"], default["accuracy"], default["data"]) == (f"'{LABEL}", "", "<b>&")
     # Its own results.csv is no recording, and a changed recording is new data.
-    assert collect(Study(config))[1].status == "ok"
+    assert collect(open_study(config))[1].status == "ok"
     write(recordings / "2.npy", noise(100), sensor_size=(16, 16))
-    assert collect(Study(config))[1].status == "unfinished"
+    assert collect(open_study(config))[1].status == "unfinished"
 
 
 def test_part_of_a_folder_is_called_a_subset(recordings, tmp_path):
     assert (
-        Study(unlabelled(recordings, tmp_path / "o", "samples=1")).source.title == "<b>& (subset)"
+        open_study(unlabelled(recordings, tmp_path / "o", "samples=1")).source.title
+        == "<b>& (subset)"
     )
 
 
 def test_a_folder_without_recordings_is_an_error(tmp_path):
     with pytest.raises(ValueError, match="not a folder with event files"):
-        Study(unlabelled(tmp_path / "missing", tmp_path / "out"))
+        open_study(unlabelled(tmp_path / "missing", tmp_path / "out"))
 
 
 def test_the_recordings_study_never_falls_back_on_simulated_data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(ValueError, match="set recordings="):
-        Study(study_config("study=recordings"))
+        open_study(study_config("study=recordings"))
+
+
+def test_linked_folders_are_followed_and_a_file_counts_once(recordings, tmp_path):
+    (root := tmp_path / "links").mkdir()
+    for name in ("one", "two"):
+        (root / name).symlink_to(recordings)
+    (root / "README.txt").write_text("Two recordings of noise.\n")
+    assert len(open_study(unlabelled(root, tmp_path / "out")).source.samples) == 2
+
+
+def test_a_wrapped_method_at_a_target_size_is_measured(recordings, tmp_path):
+    config = unlabelled(recordings, tmp_path / "out", "budgets=[]")
+    config.methods = [{"method": "event_count", "set": {"target_size": [4, 4], "max_rate": 10000}}]
+    (study := open_study(config)).work()
+    assert (collect(study)[1].status, collect(study)[1].output_size) == ("ok", "4x4")
+
+
+@pytest.mark.parametrize("name", ["results.csv", "report.html", "figures/accuracy.png"])
+def test_a_study_replaces_no_file_that_it_did_not_write(recordings, tmp_path, name):
+    (path := tmp_path / "mine" / name).parent.mkdir(parents=True)
+    path.write_text("mine")
+    with pytest.raises(FileExistsError, match="did not write"):
+        run_study(unlabelled(recordings, tmp_path / "mine"))
+    assert path.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        (["+budget=0.1"], "did you mean budgets"),
+        (["+downscaler=funnel"], "downscaler is not a setting"),
+        (["+model._target_=mynet.CNN"], "needs model=cnn"),
+        (["model=cnn", "model._target_=mynet.CNN"], "No module named 'mynet'"),
+    ],
+)
+def test_a_setting_that_would_have_no_effect_is_refused(tmp_path, overrides, cause):
+    with pytest.raises((ValueError, ImportError), match=cause):
+        open_study(study_config(*SMALL, f"folder={tmp_path}", *overrides))
+
+
+def test_the_previews_are_of_the_trained_settings(trained):
+    untrained = "{method:funnel,accuracy:false}"
+    (study := open_study(labelled(trained, f"methods=[{untrained},{REACHABLE}]"))).work()
+    titles = [axes.get_title() for axes in _previews(study, collect(study)).axes[1:]]
+    assert [title.split("\n")[:2] for title in titles] == [
+        ["funnel_random at factor 4", "keep=0.2"]
+    ]

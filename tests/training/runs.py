@@ -9,6 +9,8 @@ from pathlib import Path
 import hydra
 import numpy as np
 
+from tests.synthetic import random_events
+from torchevdown.io import write
 from torchevdown.presets import CONFIGS, register_with_hydra
 from torchevdown.training._run import run
 
@@ -26,15 +28,24 @@ def quick_run(folder, *overrides, pictures=False):
     return run(config_of(*QUICK, *overrides), folder, pictures=pictures)
 
 
-def train_py(*arguments):
-    command = [sys.executable, str(ROOT / "train.py"), *arguments, *QUICK]
-    # Processes of one run talk over the loopback interface only.
-    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+# Processes of one run talk over the loopback interface only.
+LOOPBACK = {
+    "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
+    "MASTER_ADDR": "127.0.0.1",
+}
+
+
+def output_of(*command, cwd=None):
+    environment = os.environ | LOOPBACK | {"PYTHONPATH": str(ROOT)}
     done = subprocess.run(
-        command, capture_output=True, text=True, timeout=400, env=os.environ | loopback
+        command, capture_output=True, text=True, timeout=400, env=environment, cwd=cwd
     )
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+def train_py(*arguments):
+    return output_of(sys.executable, ROOT / "train.py", *arguments, *QUICK)
 
 
 def result_in(folder):
@@ -48,3 +59,18 @@ def save_gesture(root, split, user, label, events):
     # Half a microsecond on, because tonic truncates.
     columns = events["x"], events["y"], events["p"], (events["t"] + 0.5) / 1000
     np.save(folder / f"{label}.npy", np.column_stack(columns))
+
+
+def save(path, events, sensor_size):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write(path, events, sensor_size)
+
+
+def save_classes(root, count=6, suffix=".npy", seed=0):
+    """Two classes on a 24x16 sensor, which differ in the half that their events are in."""
+    for side, name in enumerate(("left", "right")):
+        for index in range(count):
+            events = random_events(400, (12, 16), 80_000, 1000 * seed + 100 * side + index)
+            events["x"] += 12 * side
+            save(root / name / f"{index}{suffix}", events, (24, 16))
+    return root

@@ -1,3 +1,5 @@
+import shutil
+import sys
 from collections import Counter
 
 import numpy as np
@@ -6,10 +8,12 @@ import tonic
 
 from tests.recordings import DATA, needs_data, write_five_byte_events
 from tests.synthetic import random_events
-from tests.training.runs import config_of, save_gesture
+from tests.training.runs import config_of, save, save_gesture
 from torchevdown import Funnel
+from torchevdown.io import read
 from torchevdown.training import simulated
 from torchevdown.training._run import run
+from torchevdown.training._settings import plain
 from torchevdown.training._splits import Splits
 from torchevdown.training.datasets import NMNIST
 
@@ -27,7 +31,7 @@ def no_network(monkeypatch):
 
 
 def splits_of(*overrides):
-    return Splits(config_of(*overrides).data)
+    return Splits(plain(config_of(*overrides))["data"])
 
 
 def keys(samples):
@@ -54,7 +58,7 @@ def test_gestures_are_found_in_either_place_and_validated_by_person(gesture_root
     )
     assert test == {11, 12} and len(validation) == 1
     assert training == set(range(1, 11)) - validation
-    assert splits.is_subset
+    assert splits.store.is_subset
 
 
 def test_folds_test_each_person_once(gesture_root):
@@ -74,7 +78,7 @@ def test_digits_are_validated_from_the_training_split_alone():
     splits = splits_of("data=nmnist", f"data.root={DATA / 'nmnist'}")
     assert len(keys(splits.training + splits.validation)) == 750 and len(splits.test) == 100
     assert not keys(splits.training + splits.validation) & keys(splits.test)
-    assert 70 <= len(splits.validation) <= 80 and splits.is_subset
+    assert 70 <= len(splits.validation) <= 80 and splits.store.is_subset
     assert {sample.target for sample in splits.validation} == set(range(10))
 
 
@@ -83,7 +87,8 @@ def test_digits_are_validated_from_the_training_split_alone():
     [
         ["data=nmnist"],
         ["data=dvs_gesture"],
-        ["data=nmnist", "data.dataset=tonic.datasets.CIFAR10DVS"],
+        ["data=cifar10_dvs"],
+        ["data=nmnist", "data.dataset=tonic.datasets.NCALTECH101", "data.sensor_size=[8,8]"],
     ],
 )
 def test_only_the_download_option_asks_for_the_network(tmp_path, data):
@@ -136,15 +141,47 @@ class FewCaltech(tonic.datasets.NCALTECH101):
 def test_a_sample_outside_the_sensor_is_named(gesture_root):
     splits = splits_of("data=dvs_gesture", f"data.root={gesture_root}", "data.sensor_size=[64,64]")
     with pytest.raises(ValueError, match=r"user11_led.0\.npy: event \d+ has x"):
-        splits.events(splits.test[0])
+        splits.store.events(splits.test[0])
 
 
-def test_a_changed_file_changes_the_fingerprint(gesture_root):
-    settings = "data=dvs_gesture", f"data.root={gesture_root}", "data.validation_share=0"
-    before = splits_of(*settings).fingerprint()
-    assert splits_of(*settings).fingerprint() == before
-    save_gesture(gesture_root / "DVSGesture", "Train", 4, 3, random_events(60, (128, 128), 9000))
-    assert splits_of(*settings).fingerprint() != before
+def test_the_fingerprint_follows_the_contents_and_not_the_place(gesture_root, tmp_path_factory):
+    def fingerprint(root):
+        splits = splits_of("data=dvs_gesture", f"data.root={root}", "data.validation_share=0")
+        return splits.store.fingerprint(splits.training)
+
+    copy = shutil.copytree(
+        gesture_root, tmp_path_factory.mktemp("copy") / "data", copy_function=shutil.copy
+    )
+    assert fingerprint(copy) == fingerprint(gesture_root)
+    save_gesture(copy / "DVSGesture", "Train", 4, 3, random_events(50, (128, 128), 9000))
+    assert fingerprint(copy) != fingerprint(gesture_root)
+
+
+@needs_data
+def test_ncars_is_read_from_prophesee_s_layout():
+    splits = splits_of("data=ncars", f"data.root={DATA / 'ncars'}")
+    assert (len(splits.training + splits.validation), len(splits.test)) == (1000, 400)
+    assert splits.store.title == "NCARS (subset)"
+    for sample in splits.test[::50]:
+        assert splits.store.classes[sample.target] == sample.path.parent.name
+        assert len(splits.store.events(sample)) == len(read(sample.path).events)
+
+
+def test_ncars_is_never_downloaded(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"get it from https://www\.prophesee\.ai"):
+        _ = splits_of("data=ncars", f"data.root={tmp_path}", "data.download=true").test
+
+
+def test_cifar_is_read_without_the_aedat_package(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "aedat", None)
+    events = random_events(100, (128, 128), 9000)
+    for index in range(10):
+        save(tmp_path / ("cat", "dog")[index % 2] / f"{index}.aedat4", events, (128, 128))
+    splits = splits_of("data=cifar10_dvs", f"data.root={tmp_path}")
+    assert [splits.store.classes[sample.target] for sample in splits.test] == ["cat", "dog"]
+    assert splits.store.events(splits.test[0])["x"].tolist() == events["x"].tolist()
+    with pytest.raises(ImportError, match="data=cifar10_dvs"):
+        splits_of("data=cifar10_dvs", "data.dataset=tonic.datasets.CIFAR10DVS")
 
 
 def test_simulated_swipes_go_the_way_their_labels_say():

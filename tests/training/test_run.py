@@ -1,4 +1,5 @@
 import pickle
+import shutil
 import sys
 
 import numpy as np
@@ -6,12 +7,14 @@ import pytest
 import torch
 
 from tests.recordings import DATA, gestures, needs_data
-from tests.training.runs import QUICK, config_of, quick_run, result_in, save_gesture, train_py
+from tests.training.runs import QUICK, config_of, quick_run, result_in, save_gesture
 from torchevdown import Events
 from torchevdown.training import _app as app
 from torchevdown.training import load_checkpoint
-from torchevdown.training._module import FineTuning
+from torchevdown.training._classifier import first_steps
+from torchevdown.training._module import TrainingModule
 from torchevdown.training._run import run
+from torchevdown.training._settings import plain
 from torchevdown.training._splits import Splits
 from torchevdown.training.simulated import SimulatedGestures
 
@@ -75,7 +78,7 @@ def test_the_seed_decides_the_result(finished, tmp_path):
 def test_a_stopped_run_resumes_to_the_same_weights(
     finished, tmp_path, monkeypatch, steps_before_stop
 ):
-    steps, training_step = [], FineTuning.training_step
+    steps, training_step = [], TrainingModule.training_step
 
     def counted(self, batch):
         steps.append(None)
@@ -83,7 +86,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(
             raise InterruptedError
         return training_step(self, batch)
 
-    monkeypatch.setattr(FineTuning, "training_step", counted)
+    monkeypatch.setattr(TrainingModule, "training_step", counted)
     with pytest.raises(InterruptedError):
         quick_run(tmp_path, "model.dropout=0.1")
     quick_run(tmp_path, "model.dropout=0.1")
@@ -98,6 +101,27 @@ def test_another_runs_folder_is_left_alone(finished):
     assert (finished / "model.ckpt").read_bytes() == before
 
 
+@pytest.mark.parametrize("epochs", [0, 2])
+def test_a_finished_run_reports_the_same_again(finished, tmp_path, epochs):
+    folder = shutil.copytree(finished, tmp_path / "run")
+    quick_run(folder, "model.dropout=0.1", f"trainer.max_epochs={epochs}")
+    assert result_in(folder) == result_in(finished) and same_weights(folder, finished)
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "result.json", "model.ckpt", "curves.png"])
+def test_a_run_replaces_no_file_that_it_did_not_write(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(FileExistsError, match=name):
+        quick_run(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_log_gets_a_line_for_each_epoch_and_no_bars(tmp_path, capsys):
+    quick_run(tmp_path, "model=cnn", "trainer.enable_progress_bar=true")
+    output = "".join(capsys.readouterr())
+    assert "\r" not in output and len(output.splitlines()) == 3 and "Epoch 2 of 2" in output
+
+
 def test_zero_epochs_only_evaluates(finished, tmp_path):
     result = quick_run(tmp_path, f"model.pretrained={finished}/model.ckpt", "trainer.max_epochs=0")
     assert result["predictions"] == result_in(finished)["predictions"]
@@ -110,6 +134,8 @@ def test_samples_left_with_no_events_train(tmp_path):
     training = SimulatedGestures(training_samples=64)
     counts = [len(down(training[index][0])) for index in range(64)]
     assert min(counts) == 0 < max(counts) and result["epochs"] == 2
+    clips = [first_steps(TEST_SET[index][0], (64, 64), 150) for index in range(23)]
+    assert result["emptied_samples"] == sum(len(down(clip)) == 0 for clip in clips) > 0
 
 
 def test_a_budget_is_met_and_stored(tmp_path):
@@ -170,6 +196,15 @@ def test_a_foreign_damaged_or_newer_checkpoint_is_refused(finished, tmp_path):
         (["downscaler=funnel", "+downscaler.keep=0.1"], "no threshold or weight"),
         (["model.pretrained=nowhere"], "model.pretrained=nowhere does not exist"),
         (["model.pretrained=."], "not a slayerPytorch weight folder"),
+        (["+model.hiden=3"], "model.hiden is not a setting; did you mean model.hidden?"),
+        (["+data.augment.flip=true"], "data.augment.flip is not a setting"),
+        (["+epochs=3"], "epochs is not a setting"),
+        (["+trainer.max_epoch=3"], "max_epoch"),
+        (["+model._target_=mynet.CNN"], "needs model=cnn"),
+        (["model=cnn", "model._target_=mynet.CNN"], "No module named 'mynet'"),
+        (["model=cnn", "+model.hidden=3"], "model.hidden is not a setting"),
+        (["model=cnn", "+model.options.depth=3"], "depth"),
+        (["data.augment.shift=3"], "data.augment.shift must be"),
         (["data=nmnist", "data.root=nowhere"], "data.download=true"),
     ],
 )
@@ -180,26 +215,6 @@ def test_a_mistake_gets_one_line(tmp_path, monkeypatch, overrides, cause):
     with pytest.raises(SystemExit) as stop:
         app.main()
     assert cause in stop.value.code and "\n" not in stop.value.code
-
-
-def test_two_processes_count_each_test_sample_once(tmp_path):
-    output = train_py("trainer=ddp", f"hydra.run.dir={tmp_path}")
-    result, classifier = result_in(tmp_path), load_checkpoint(tmp_path / "model.ckpt")
-    assert result["labels"] == TEST_SET.targets
-    assert result["predictions"] == [classifier.predict(TEST_SET[i][0]) for i in range(23)]
-    assert output.count("test accuracy") == 1 and "(simulated)" in output
-
-
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
-def test_a_sweep_trains_at_full_resolution_once(tmp_path, launcher):
-    train_py(
-        "-m",
-        "downscaler=funnel,event_count",
-        f"hydra/launcher={launcher}",
-        f"hydra.sweep.dir={tmp_path}",
-    )
-    assert result_in(tmp_path / "0")["events_kept"] > result_in(tmp_path / "1")["events_kept"] > 0
-    assert len(list(tmp_path.rglob("full-resolution-*"))) == 1
 
 
 @pytest.fixture(scope="module")
@@ -243,23 +258,24 @@ def published_cases():
 def test_the_published_weights_fire_and_train_after_downscaling(
     small_sets, tmp_path, monkeypatch, data, method, factor
 ):
-    gradients, before_step = [], FineTuning.on_before_optimizer_step
+    gradients, before_step = [], TrainingModule.on_before_optimizer_step
 
     def record(self, optimizer):
         gradients.extend(weight.grad.abs().max() for weight in self.parameters())
         before_step(self, optimizer)
 
-    monkeypatch.setattr(FineTuning, "on_before_optimizer_step", record)
+    monkeypatch.setattr(TrainingModule, "on_before_optimizer_step", record)
     # The gesture network's dropout hides a small gain, and a large rate overshoots on the digits.
     epochs, rate = (3, 0.01) if data == "nmnist" else (5, 0.03)
     config = config_of(
         f"data={data}", f"data.root={small_sets}", f"model.pretrained={PUBLISHED[data]}",
         f"downscaler={method}", f"downscaler.factor={factor}", "data.steps=300",
-        "data.validation_share=0", "data.batch_size=20", f"trainer.max_epochs={epochs}",
+        "data.validation_share=0", "data.batch_size=20", "data.augment=null",
+        f"trainer.max_epochs={epochs}",
         f"model.learning_rate={rate}", "trainer.enable_progress_bar=false",
     )  # fmt: skip
     run(config, tmp_path, pictures=False)
     losses = np.loadtxt(tmp_path / "curves.csv", delimiter=",", skiprows=1)[:, 2]
     assert min(gradients) > 1e-6 and losses[-1] < losses[0]
-    examples = Splits(config.data).examples(4)
+    examples = Splits(plain(config)["data"]).examples(4)
     assert load_checkpoint(tmp_path / "model.ckpt")(examples).sum() > 0

@@ -1,11 +1,11 @@
-"""What the rows let one conclude, and no more. The first row is full resolution."""
+"""What the rows let one conclude, and no more. The first row is the reference, with all events."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
 from torchevdown.study._intervals import can_separate
-from torchevdown.study._results import Row
+from torchevdown.study._rows import Row
 
 _BY_EVENTS = attrgetter("events_kept")
 
@@ -15,7 +15,10 @@ def percent(share: float) -> str:
 
 
 def points(row: Row) -> str:
-    return f"{100 * row.change:+.1f} ({100 * row.change_low:+.1f} to {100 * row.change_high:+.1f})"
+    change = f"{100 * row.change:+.1f}"
+    if row.change_low is None:
+        return change
+    return f"{change} ({100 * row.change_low:+.1f} to {100 * row.change_high:+.1f})"
 
 
 def tested(rows: Sequence[Row]) -> list[Row]:
@@ -23,8 +26,8 @@ def tested(rows: Sequence[Row]) -> list[Row]:
 
 
 def fewest_events(rows: Sequence[Row], tolerance: float) -> dict[str, Row | None]:
-    """Each method's smallest output whose accuracy is within `tolerance` of full resolution."""
-    good = [row for row in tested(rows) if row.change >= -tolerance - 1e-9]
+    """Each method's smallest output that is shown to stay within `tolerance` of the reference."""
+    good = [row for row in _bounded(rows) if row.worst_change >= -tolerance]
     return {
         method: min((row for row in good if row.method == method), key=_BY_EVENTS, default=None)
         for method in dict.fromkeys(row.method for row in tested(rows))
@@ -44,7 +47,7 @@ def leaders(rows: Sequence[Row]) -> dict[tuple, tuple[list[Row], list[Row]]]:
     """For each budget and factor: the rows that may be the most accurate, and those behind."""
     groups = defaultdict(list)
     for row in tested(rows):
-        if row.status == "ok":
+        if row.status == "ok" and row.scores is not None:
             groups[row.budget, row.factor].append(row)
     found = {}
     for key in sorted(groups, key=lambda key: [part or 0 for part in key]):
@@ -55,32 +58,58 @@ def leaders(rows: Sequence[Row]) -> dict[tuple, tuple[list[Row], list[Row]]]:
     return found
 
 
-def recommendation(rows: Sequence[Row], tolerance: float) -> list[str]:
+def recommended(rows: Sequence[Row], tolerance: float) -> Row | None:
+    return min(filter(None, fewest_events(rows, tolerance).values()), key=_BY_EVENTS, default=None)
+
+
+def recommendation(rows: Sequence[Row], tolerance: float, metric: str = "accuracy") -> list[str]:
     if not tested(rows):
         return _without_accuracy(rows)
-    near = f"within {100 * tolerance:g} points of full resolution ({rows[0].accuracy:.1%})"
-    if good := list(filter(None, fewest_events(rows, tolerance).values())):
-        choice = min(good, key=_BY_EVENTS)
-        lines = [f"Start with {_described([choice])}: the fewest events measured {near}."]
-    else:
-        choice = frontier(rows)[-1]
-        lines = [f"Nothing stays {near}. The highest measured is {_described([choice])}."]
-    lines.append(f"Its accuracy is {choice.accuracy:.1%}, a change of {points(choice)} points.")
-    if good and choice.change_low < -tolerance:
-        lines.append(f"{choice.test_samples} test samples cannot rule out a larger loss.")
-    rivals = [
-        row
-        for row in tested(rows)
-        if row is not choice
-        and row.events_kept <= 1.15 * choice.events_kept
-        and not can_separate(row.scores, choice.scores)
+    near = f"within {100 * tolerance:g} points of {rows[0].method} ({rows[0].accuracy:.1%})"
+    if (choice := recommended(rows, tolerance)) is None:
+        return [
+            f"The data supports no recommendation: no setting is shown to stay {near}.",
+            _what_is_missing(rows, tolerance),
+        ]
+    lines = [
+        f"Start with {_described([choice])}: the fewest events shown to stay {near}.",
+        f"Its {metric} is {choice.accuracy:.1%}, a change of {points(choice)} points. Allowing for "
+        f"all {len(tested(rows))} settings tried, the change is {100 * choice.worst_change:+.1f} "
+        "at worst.",
     ]
-    if rivals:
+    if choice.seeds == 1:
+        lines.append("That is from one seed, so it leaves out the luck of training.")
+    open_rows = [
+        row
+        for row in _bounded(rows)
+        if row.events_kept < choice.events_kept and row.change >= -tolerance
+    ]
+    if open_rows:
         lines.append(
-            "The intervals cannot separate it from these, which keep about as many events or "
-            f"fewer: {_described(rivals)}."
+            "These keep fewer events and may do as well, which more test samples or seeds would "
+            f"show: {_described(open_rows)}."
         )
     return lines
+
+
+def _bounded(rows: Sequence[Row]) -> list[Row]:
+    return [row for row in tested(rows) if row.worst_change is not None]
+
+
+def _what_is_missing(rows: Sequence[Row], tolerance: float) -> str:
+    if not _bounded(rows):
+        return "One number gives no interval: score each test sample, or use seeds that differ."
+    best = max(_bounded(rows), key=attrgetter("worst_change"))
+    if all(row.change < -tolerance for row in _bounded(rows)):
+        cause = "Every setting lost more than that: try larger budgets or smaller factors."
+    elif best.test_samples is None:
+        cause = "There are too few seeds to tell."
+    else:
+        cause = (
+            f"{best.test_samples} test samples are too few to tell: add samples, cross-validate, "
+            "or try fewer settings."
+        )
+    return f"{cause} The smallest tolerance that any setting meets is {-best.worst_change:.3f}."
 
 
 def _without_accuracy(rows: Sequence[Row]) -> list[str]:

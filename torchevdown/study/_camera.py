@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from torchevdown.downscalers.base import Downscaler
+from torchevdown.downscalers import Downscaler
 from torchevdown.grid import make_grid
 from torchevdown.presets import build_downscaler
 from torchevdown.study.measures import signed_count_correlation

@@ -11,14 +11,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from torchevdown.study._advice import frontier, tested
-from torchevdown.study._plan import REFERENCE
-from torchevdown.study._results import Row
+from torchevdown.study._rows import Row
 
 # The usual methods look the same in every report.
 _USUAL = (
     "funnel", "event_count", "luminance_linear", "luminance_cubic", "lif_separate", "lif_mutual",
     "funnel_random", "tonic_integrator", "luminance_constant", "luminance_linear_live",
-    "luminance_cubic_live",
+    "luminance_cubic_live", "adaptive",
 )  # fmt: skip
 _COLOURS = (
     "#7f7f7f", "#ff7f0e", "#1f77b4", "#17becf", "#2ca02c", "#d62728", "#8c564b", "#9467bd",
@@ -44,12 +43,12 @@ _PHYSICAL = "events_per_sample", "density", "density_deviation"
 class Charts:
     """Each method returns a figure, or `None` if the study has nothing to put in it."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self._rows = rows
+    def __init__(self, rows: Sequence[Row], metric: str) -> None:
+        self._rows, self._metric = rows, metric
         methods = dict.fromkeys([*_USUAL, *(row.method for row in rows[1:])])
         looks = zip(methods, cycle(_COLOURS), cycle(_MARKERS))
         self.styles = {name: {"color": c, "marker": m} for name, c, m in looks}
-        self.styles[REFERENCE] = {"color": "#000000", "marker": ""}
+        self.styles[rows[0].method] = {"color": "#000000", "marker": ""}
         self._plain = [row for row in rows[1:] if row.swept_weight is None]
         self._defaults = [row for row in self._plain if row.budget is None]
 
@@ -71,15 +70,20 @@ class Charts:
         figure = Figure((10, 5.2), layout="constrained")
         axes, full = figure.subplots(), self._rows[0]
         for row in rows:
-            errors = [[row.accuracy - row.accuracy_low], [row.accuracy_high - row.accuracy]]
-            colour = self.styles[row.method]["color"]
-            axes.errorbar(row.events_kept, row.accuracy, errors, color=colour, alpha=0.35)
+            if row.accuracy_low is not None:
+                ends, colour = (
+                    (row.accuracy_low, row.accuracy_high),
+                    self.styles[row.method]["color"],
+                )
+                axes.plot([row.events_kept] * 2, ends, color=colour, alpha=0.35)
         self._scatter(axes, rows, "accuracy")
-        axes.axhspan(full.accuracy_low, full.accuracy_high, color="black", alpha=0.07, linewidth=0)
+        axes.set_ylabel(f"test {self._metric} (%)")
+        if full.accuracy_low is not None:
+            axes.axhspan(full.accuracy_low, full.accuracy_high, color="k", alpha=0.07, linewidth=0)
         level = axes.axhline(full.accuracy, color="black", linewidth=1)
         best = zip(*map(attrgetter("events_kept", "accuracy"), frontier(self._rows)), strict=True)
         (line,) = axes.step(*best, "k--", where="post", linewidth=1, zorder=1)
-        self._legend(figure, rows, {REFERENCE: level, "best measured": line})
+        self._legend(figure, rows, {full.method: level, "best measured": line})
         return figure
 
     def camera(self) -> Figure | None:
@@ -118,7 +122,7 @@ class Charts:
             for method in reversed(dict.fromkeys(row.method for row in rows)):
                 curve = sorted(attrgetter(across, measure)(r) for r in rows if r.method == method)
                 axes.plot(*zip(*curve, strict=True), markersize=5, **self.styles[method])
-            name, height = level or (REFERENCE, getattr(self._rows[0], measure))
+            name, height = level or (self._rows[0].method, getattr(self._rows[0], measure))
             if height:
                 extras[name] = axes.axhline(height, color="black", linestyle="--", linewidth=1)
             _dress(axes, rows, across, measure)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from torchevdown.downscalers.lif_pool import LIFPool
+from torchevdown.downscalers import LIFPool
 from torchevdown.pictures import OFF_COLOUR, ON_COLOUR
 
 _STEP_US, _STEPS = 100, 1000

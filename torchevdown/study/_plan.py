@@ -3,16 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
-
-from torchevdown.arguments import number, one_of
-from torchevdown.downscalers.lif_pool import LIFPool
+from torchevdown.arguments import number, one_of, whole_number
+from torchevdown.downscalers import LIFPool
 from torchevdown.grid import Size
 from torchevdown.presets import build_downscaler, method_settings
 from torchevdown.training._data_module import is_learned
 
-REFERENCE = "full resolution"
-_ENTRY_KEYS = "method", "label", "set", "factors", "budgets", "default", "accuracy"
+_ENTRY_KEYS = "method", "label", "set", "factors", "budgets", "default", "accuracy", "seeds"
 
 
 @dataclass(frozen=True)
@@ -21,8 +18,19 @@ class Setting:
 
     label: str
     config: dict[str, Any]
-    is_trained: bool
+    seeds: tuple[int, ...]  # None of them, for a setting that is only measured.
     in_weight_sweep: bool = False
+
+    @property
+    def is_trained(self) -> bool:
+        return bool(self.seeds)
+
+    @property
+    def title(self) -> str:
+        parts = {"factor": self.factor, "keep": self.budget}
+        if self.in_weight_sweep:
+            parts["weight"] = self.config["weight"]
+        return ", ".join([self.label, *(f"{name} {v}" for name, v in parts.items() if v)])
 
     @property
     def factor(self) -> int | None:
@@ -33,11 +41,12 @@ class Setting:
         return self.config.get("keep")
 
 
-def plan(config: DictConfig, sensor_size: Size, has_labels: bool) -> list[Setting]:
-    """Full resolution comes first. A mistake in any entry is reported before any work."""
-    study: Any = OmegaConf.to_container(config, resolve=True)
-    settings = [Setting(REFERENCE, method_settings("none"), has_labels)]
-    bases = {REFERENCE: settings[0].config}
+def plan(study: dict[str, Any], sensor_size: Size, has_labels: bool) -> list[Setting]:
+    """The reference comes first. A mistake in any entry is reported before any work."""
+    factor = whole_number("reference_factor", study["reference_factor"], 1, max(sensor_size))
+    label, name = ("full resolution", "none") if factor == 1 else ("all events", "funnel")
+    bases = {label: method_settings(name) | {"factor": factor}}
+    settings = [Setting(label, bases[label], _seeds(study["seeds"]) if has_labels else ())]
     for entry in as_list("methods", study["methods"]):
         entry = entry if isinstance(entry, dict) else {"method": entry}
         for key in entry:
@@ -46,13 +55,28 @@ def plan(config: DictConfig, sensor_size: Size, has_labels: bool) -> list[Settin
         label, base = str(entry.get("label", name)), method_settings(name) | entry.get("set", {})
         if bases.setdefault(label, base) != base:
             raise ValueError(f"two different methods are called {label!r}; give each its own label")
-        whole = Setting(label, base, has_labels and entry.get("accuracy", True))
+        seeds = _seeds(entry.get("seeds", study["seeds"]))
+        whole = Setting(label, base, seeds if has_labels and entry.get("accuracy", True) else ())
         for setting in _variants(whole, entry, study, sensor_size):
             build_downscaler(setting.config, sensor_size)
-            if setting not in settings and replace(setting, is_trained=True) not in settings:
-                untrained = replace(setting, is_trained=False)
-                settings = [*(each for each in settings if each != untrained), setting]
+            _add(settings, setting)
     return settings
+
+
+def _add(settings: list[Setting], new: Setting) -> None:
+    """A setting that is asked for twice gets one row, with the seeds of both."""
+    for index, old in enumerate(settings):
+        if replace(old, seeds=new.seeds) == new:
+            settings[index] = replace(old, seeds=tuple(sorted({*old.seeds, *new.seeds})))
+            return
+    settings.append(new)
+
+
+def _seeds(value: Any) -> tuple[int, ...]:
+    seeds = {whole_number("each seed", seed, 0, 2**32 - 1) for seed in as_list("seeds", value)}
+    if not seeds:
+        raise ValueError("seeds must hold at least one seed")
+    return tuple(sorted(seeds))
 
 
 def _variants(
@@ -61,7 +85,7 @@ def _variants(
     base, sweep = whole.config, study["weight_sweep"]
 
     def variant(is_trained: bool, in_weight_sweep: bool = False, **changes: Any) -> Setting:
-        return Setting(whole.label, base | changes, is_trained, in_weight_sweep)
+        return Setting(whole.label, base | changes, whole.seeds * is_trained, in_weight_sweep)
 
     # A sampler, or an entry that sets its own size, has no factor to vary.
     is_sized = base["factor"] == 1 or bool({"factor", "target_size"} & set(entry.get("set", ())))
@@ -85,7 +109,7 @@ def _variants(
         variant(False, factor=factor)
         for factor in as_list("measured_factors", study["measured_factors"])
     ]
-    if "set" not in entry:
+    if "set" not in entry and sweep["multiples"]:
         pool = build_downscaler(base | {"factor": sweep["factor"]}, sensor_size)
         if isinstance(pool, LIFPool) and not is_learned(pool):
             for multiple in as_list("weight_sweep.multiples", sweep["multiples"]):

@@ -1,8 +1,9 @@
 """The study's page, which needs no other file, and its figures as PNGs."""
 
 import base64
+from collections import defaultdict
 from collections.abc import Sequence
-from operator import attrgetter
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import jinja2
@@ -15,24 +16,31 @@ from PIL import Image
 from torchevdown.atomic import replacing, write_text
 from torchevdown.pictures import compare
 from torchevdown.study import _advice as advice
+from torchevdown.study._collect import collect
 from torchevdown.study._figures import Charts
 from torchevdown.study._membranes import draw_membranes
-from torchevdown.study._results import Row, collect, write_tables
+from torchevdown.study._rows import Results, Row, write_results
 from torchevdown.study._work import Study
 
 _PREVIEW_US = 50_000
+_MOST_PREVIEWS = 23
 
 
-def write_report(study: Study) -> list[str]:
-    """Write `report.html`, `figures/` and the tables, and return the recommendation."""
-    rows, source, tolerance = collect(study), study.source, study.config.tolerance
+def write_report(study: Study) -> Results:
+    """Write `report.html`, `figures/` and the tables."""
+    rows, source, tolerance, scorer = collect(study), study.source, study.tolerance, study.scorer
     if all(row.status == "unfinished" for row in rows):
         raise ValueError(
             f"{study.folder} has no results for these settings and data; repeat the study's "
             "arguments, or use stage=all"
         )
-    write_tables(study.folder, source.title, rows)
-    charts = Charts(rows)
+    classifier, metric = (scorer.classifier, scorer.metric) if scorer else (None, "accuracy")
+    results = Results(
+        source.title, classifier, advice.recommendation(rows, tolerance, metric), rows
+    )
+    write_results(study.folder, results)
+    charts = Charts(rows, metric)
+    has_lif = any(row.synaptic_operations for row in rows)
     # A dollar sign in a name is not mathematics.
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
         figures = {
@@ -41,7 +49,7 @@ def write_report(study: Study) -> list[str]:
             "camera": charts.camera(),
             "run-time": charts.run_times(),
             "weights": charts.weights(),
-            "membranes": draw_membranes(source.samples[0]),
+            "membranes": draw_membranes(source.samples[0]) if has_lif else None,
             "previews": _previews(study, rows),
         }
         titles = {"camera": f"Simulated scenes, with the settings found on {source.title}"}
@@ -55,33 +63,43 @@ def write_report(study: Study) -> list[str]:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters.update(percent=advice.percent, points=advice.points)
-    lines = advice.recommendation(rows, tolerance)
     methods = list(dict.fromkeys(row.method for row in rows))
     listed = sorted(
         (row for row in rows if row.swept_weight is None),
         key=lambda row: (methods.index(row.method), row.factor or 0, row.budget or 0),
     )
     page = environment.get_template("report.html.jinja").render(
-        study=study, rows=listed, styles=charts.styles, images=images, recommendation=lines,
+        study=study, rows=listed, styles=charts.styles, images=images, results=results,
+        metric=metric,
         fewest=advice.fewest_events(rows, tolerance), leaders=advice.leaders(rows),
     )  # fmt: skip
     write_text(study.folder / "report.html", page)
-    return lines
+    return results
 
 
 def _previews(study: Study, rows: Sequence[Row]) -> Figure:
-    """Each method at its default where it has one, at the factor nearest 4."""
+    """The settings that were trained or, in a study without accuracy, measured.
+
+    Of many, it shows the recommended one, and then takes turns among the methods.
+    """
     done = [
         (row, setting)
         for row, setting in zip(rows[1:], study.settings[1:], strict=True)
         if row.output_size and row.swept_weight is None
     ]
-    done.sort(key=lambda pair: (abs((pair[0].factor or 4) - 4), pair[0].budget or 0))
-    chosen = {}
-    for method in dict.fromkeys(map(attrgetter("method"), rows)):
-        for row, setting in [pair for pair in done if pair[0].method == method][:1]:
-            budget = f", {advice.percent(row.budget)}" if row.budget else ""
-            chosen[method + budget] = study.downscaler(setting)
+    done = [(row, setting) for row, setting in done if setting.is_trained] or done
+    by_method = defaultdict(list)
+    for row, _ in sorted(done, key=lambda pair: abs((pair[0].factor or 4) - 4)):
+        by_method[row.method].append(row)
+    turns = chain([advice.recommended(rows, study.tolerance)], *zip_longest(*by_method.values()))
+    shown = list(dict.fromkeys(filter(None, turns)))[:_MOST_PREVIEWS]
+    chosen = {
+        f"{row.name}\n{f'keep={row.budget:g}' if row.budget else 'default'}": study.downscaler(
+            setting
+        )
+        for row, setting in done
+        if row in shown
+    }
     events = study.source.samples[0]
     windows, counts = np.unique((events["t"] - events["t"][0]) // _PREVIEW_US, return_counts=True)
     start = int(windows[counts.argmax()]) * _PREVIEW_US

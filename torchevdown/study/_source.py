@@ -1,18 +1,29 @@
-"""The data that a study runs on: a labelled data set, or a folder of recordings."""
+"""The data that a study measures on: a labelled set, a folder of recordings, or given samples."""
 
-import copy
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from omegaconf import DictConfig
 
 from torchevdown.arguments import whole_number
-from torchevdown.grid import Size
-from torchevdown.io import READABLE_SUFFIXES, Reader
+from torchevdown.checks import checked_and_sorted
+from torchevdown.downscalers import Downscaler
+from torchevdown.events import EventFormat
+from torchevdown.grid import Size, as_sensor_size
+from torchevdown.io import EVENT_DTYPE, READABLE_SUFFIXES
 from torchevdown.io._excerpts import first_events
+from torchevdown.presets import build_downscaler
+from torchevdown.study._plan import Setting
+from torchevdown.training._event_files import (
+    common_sensor,
+    event_paths,
+    open_recordings,
+    summarised,
+)
 from torchevdown.training._splits import Splits
 
 
@@ -24,62 +35,72 @@ class Source:
     sensor_size: Size
     samples: list[np.ndarray]
     fingerprint: str
-    has_labels: bool
+    notes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not self.samples:
+            raise ValueError(f"{self.title} holds no events")
+
+    def calibrated(self, setting: Setting) -> Downscaler:
+        downscaler = build_downscaler(setting.config, self.sensor_size)
+        if setting.budget is not None:
+            downscaler.calibrate(self.samples, keep=setting.budget)
+        return downscaler
 
 
-def open_source(config: DictConfig) -> Source:
-    count = whole_number("samples", config.samples, 1, 10**6)
-    source = (_data_set if config.recordings is None else _folder)(config, count)
-    if not source.samples:
-        raise ValueError(f"{source.title} holds no events")
-    return source
-
-
-def _data_set(config: DictConfig, count: int) -> Source:
-    data = copy.deepcopy(config.data)
-    data.fold = 0
-    splits = Splits(data)
+def of_data_set(splits: Splits, count: int) -> Source:
+    store = splits.store
     samples = list(filter(len, splits.examples(count)))
-    held_out = (*splits.validation, *splits.test)
-    labels = np.array([splits.label(sample) for sample in held_out])
-    fingerprint = splits.fingerprint() + _digest(map(splits.events, held_out)) + _digest([labels])
-    title = splits.name + " (simulated)" * splits.is_simulated + " (subset)" * splits.is_subset
-    return Source(title, splits.sensor_size, samples, fingerprint, has_labels=True)
+    parts = splits.training, splits.validation, splits.test
+    fingerprint = "".join([*map(store.fingerprint, parts), _digest(samples)])
+    return Source(store.title, store.sensor_size, samples, fingerprint, store.notes)
 
 
-def _folder(config: DictConfig, count: int) -> Source:
-    root = Path(str(config.recordings)).expanduser().resolve()
-    own_files = Path(config.folder).expanduser().resolve()
-    paths = [
-        path
-        for path in sorted(root.rglob("*"))
-        if path.suffix.lower() in READABLE_SUFFIXES
-        and not path.is_relative_to(own_files)
-        and not any(part.startswith(".") for part in path.relative_to(root).parts)
-    ]
-    if not paths:
+def of_recordings(config: dict[str, Any], count: int) -> Source:
+    root = Path(str(config["recordings"])).expanduser().resolve()
+    own_files = Path(str(config["folder"])).expanduser().resolve()
+    # A file that links lead to twice counts once.
+    paths = {path.resolve(): path for path in reversed(event_paths(root))}
+    wanted = sorted(p for p in paths.values() if own_files == root or own_files not in p.parents)
+    found = list(open_recordings(wanted, config["reader"]))
+    if not found:
         suffixes = ", ".join(sorted(READABLE_SUFFIXES))
         raise ValueError(f"{root} is not a folder with event files ({suffixes}); set recordings=")
-    chosen = np.linspace(0, len(paths) - 1, min(count, len(paths))).round().astype(int)
-    readers = [Reader(paths[index], **config.reader) for index in chosen]
-    width, height, _ = map(max, zip(*(reader.sensor_size for reader in readers), strict=True))
-    for reader in readers:
-        if reader.size_source == "header" and reader.sensor_size != (width, height, 2):
-            raise ValueError(
-                f"{reader.path} is from a smaller sensor than {width}x{height}; study each "
-                "camera's files apart"
-            )
-    most = whole_number("events_per_file", config.events_per_file, 1, 10**9)
+    readers = [found[index] for index in _spread(len(found), count)]
+    size = common_sensor([(r.path, r.sensor_size[:2], r.size_source == "header") for r in readers])
+    most = whole_number("events_per_file", config["events_per_file"], 1, 10**9)
     samples = list(filter(len, (first_events(reader, most) for reader in readers)))
-    is_subset = len(readers) < len(paths) or any(len(events) == most for events in samples)
-    title = root.name + " (subset)" * is_subset
-    return Source(title, (width, height), samples, _digest(samples), has_labels=False)
+    is_subset = len(readers) < len(found) or any(len(events) == most for events in samples)
+    notes = summarised((reader.path, note) for reader in readers for note in reader.notes)
+    return Source(root.name + " (subset)" * is_subset, size, samples, _digest(samples), notes)
 
 
-def _digest(arrays: Iterable[np.ndarray]) -> str:
+def of_samples(given: Any, sensor_size: Sequence[int], title: str, count: int) -> Source:
+    size = as_sensor_size(sensor_size)
+    if hasattr(given, "t") or (isinstance(given, np.ndarray) and given.dtype.names):
+        given = [given]
+    if hasattr(given, "__len__") and hasattr(given, "__getitem__"):
+        chosen = [given[index] for index in _spread(len(given), count)]
+    else:
+        chosen = list(islice(given, count))
+    samples = []
+    for sample in chosen:
+        events = sample[0] if isinstance(sample, tuple | list) else sample
+        if len((columns := EventFormat.of(events).columns(events)).t):
+            x, y, t, p = checked_and_sorted(columns, size)
+            samples.append(copy := np.empty(len(t), EVENT_DTYPE))
+            copy["x"], copy["y"], copy["t"], copy["p"] = x, y, t, p > 0
+    return Source(title, size, samples, _digest(samples))
+
+
+def _spread(length: int, count: int) -> list[int]:
+    """Up to `count` indices, evenly spaced, since data sets are often sorted by class."""
+    return np.linspace(0, length - 1, min(count, length)).round().astype(int).tolist()
+
+
+def _digest(recordings: Iterable[np.ndarray]) -> str:
     digest = hashlib.sha256()
-    for array in arrays:
-        # Field by field, since the padding in a record is arbitrary.
-        for column in [array[name] for name in array.dtype.names or ()] or [array]:
-            digest.update(column.tobytes())
+    for events in recordings:
+        for name in "xytp":  # Field by field, since the padding in a record is arbitrary.
+            digest.update(events[name].tobytes())
     return digest.hexdigest()

@@ -11,11 +11,11 @@ import numpy as np
 
 from torchevdown.arguments import whole_number
 from torchevdown.checks import check_events
-from torchevdown.events import LATEST_TIME, Events, Form
+from torchevdown.events import LATEST_TIME, EventFormat, Events
 from torchevdown.grid import Size, as_sensor_size
 
 if TYPE_CHECKING:
-    from torchevdown.downscalers.base import Downscaler
+    from torchevdown.downscalers import Downscaler
 
 Recording = np.ndarray | Events
 
@@ -107,12 +107,12 @@ def synaptic_operations(downscaler: Downscaler, events: Recording) -> int | None
 
 
 def _times(events: Recording) -> np.ndarray:
-    return Form.of(events).columns(events).t
+    return EventFormat.of(events).columns(events).t
 
 
 def _parts(events: Recording, size: Size) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each event's pixel number, time and sign."""
-    columns = Form.of(events).columns(events)
+    columns = EventFormat.of(events).columns(events)
     if len(columns.t):
         check_events(columns, size)
     pixels = columns.y.astype(np.int64) * size[0] + columns.x.astype(np.int64)

@@ -43,7 +43,7 @@ def _train(config: DictConfig) -> float | None:
     from torchevdown.training._run import run
 
     job = HydraConfig.get()
-    if job.mode == RunMode.MULTIRUN and config.model.pretrain_dir is None:
+    if job.mode == RunMode.MULTIRUN and config.model.get("pretrain_dir", "") is None:
         config.model.pretrain_dir = job.sweep.dir
     folder = Path(job.runtime.output_dir)
     result = run(config, folder)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from torchevdown.downscalers.lif_pool import LIFPool
+from torchevdown.downscalers import LIFPool
 from torchevdown.kernels.slayer.binning import STEP_US
 
 # Pricing costs a second backward pass through the layer.
@@ -36,7 +36,7 @@ class BudgetedLayer:
         return [p for p in self._pool.parameters() if p is not self._pool.weight]
 
     def spikes(self, counts: torch.Tensor, step: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """The network's input, batch first, and the price of its spikes."""
+        """Spike counts `[batch, milliseconds, 2, height, width]`, and their price."""
         spikes, _ = self._layer.integrate(counts)
         count = spikes.sum() / counts.shape[1]
         self._share = spikes.detach().sum() / counts.sum().clamp(min=1)
@@ -46,8 +46,7 @@ class BudgetedLayer:
         # A spike is stamped at the end of its step, which is the start of the next.
         stamped = torch.cat([torch.zeros_like(spikes[:1]), spikes[:-1]])
         summed = stamped.unflatten(0, (-1, STEP_US // self._pool.dt)).sum(1)
-        binary = summed + (summed.clamp(max=1) - summed).detach()
-        return binary.transpose(0, 1), self._price() * count
+        return summed.transpose(0, 1), self._price() * count
 
     @torch.no_grad()
     def hold(self, mean_over_processes: Callable[[torch.Tensor], torch.Tensor]) -> None:

@@ -1,30 +1,27 @@
-"""A downscaler with the network behind it, and its checkpoint."""
+"""A downscaler with the network behind it."""
 
-import os
-import pickle
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from torchevdown.checks import checked_and_sorted
-from torchevdown.downscalers.base import Downscaler
-from torchevdown.events import Events, Form
+from torchevdown.downscalers import Downscaler
+from torchevdown.events import EventFormat, Events
 from torchevdown.grid import Size
 from torchevdown.kernels.slayer.binning import STEP_US
-from torchevdown.presets import build_downscaler
-from torchevdown.slayer import Network, SpikeBatch, build_network
+from torchevdown.slayer import Network
+from torchevdown.training._cnn import FrameNetwork
+from torchevdown.training._encoding import Inputs, encoder_for
 
 FORMAT_VERSION = 1
-CHECKPOINT = "model.ckpt"
 _CLIP_DTYPE = np.dtype([("x", "u2"), ("y", "u2"), ("t", "i8"), ("p", "?")])
 
 
 def first_steps(events: np.ndarray | Events, sensor_size: Size, steps: int) -> np.ndarray:
     """What a classifier sees of a recording: `steps` ms, counted from that of its first event."""
-    columns = Form.of(events).columns(events)
+    columns = EventFormat.of(events).columns(events)
     if len(columns.t):
         columns = checked_and_sorted(columns, sensor_size)
         start = int(columns.t[0]) // STEP_US * STEP_US
@@ -37,23 +34,23 @@ def first_steps(events: np.ndarray | Events, sensor_size: Size, steps: int) -> n
 
 
 class Classifier(torch.nn.Module):
-    """Classifies raw events of the full-size sensor.
+    """Classifies raw events of the full-size sensor. `load_checkpoint` gives a run's.
 
-    Attributes:
+    Args:
         downscaler: The trained or calibrated downscaler, usable alone.
-        network: The SLAYER network on its output.
+        network: The network on its output. A network on frames is `network.module`.
         classes: The name of each label.
         settings: The config that `downscaler` was built from.
 
     Shape:
         - Input: a list of recordings, each with any time origin.
-        - Output: spike counts `[recordings, classes]`. The class is the largest.
+        - Output: spike counts or logits `[recordings, classes]`. The class is the largest.
     """
 
     def __init__(
         self,
         downscaler: Downscaler,
-        network: Network,
+        network: Network | FrameNetwork,
         classes: Sequence[str],
         settings: Mapping[str, Any],
     ) -> None:
@@ -62,32 +59,67 @@ class Classifier(torch.nn.Module):
         self.classes, self.settings = list(classes), dict(settings)
 
     def forward(self, recordings: Sequence[np.ndarray | Events]) -> torch.Tensor:
-        return self._counts(self.spikes(recordings))
+        return self._outputs(self.inputs(recordings))
 
-    def spikes(self, recordings: Sequence[np.ndarray | Events]) -> SpikeBatch:
-        """The network's input for these recordings."""
+    def inputs(self, recordings: Sequence[np.ndarray | Events]) -> Any:
+        """What the network gets.
+
+        Args:
+            recordings: Raw events of the full-size sensor.
+
+        Returns:
+            A `SpikeBatch` for SLAYER, or else frames of event counts.
+
+        Raises:
+            ValueError: If an event is off the sensor.
+        """
         size, steps = self.downscaler.grid.sensor_size, self.network.steps
-        small = [self.downscaler(first_steps(events, size, steps)) for events in recordings]
-        return SpikeBatch.from_events(small, self.network.sensor_size, steps)
+        return self._encoded([self.downscaler(first_steps(e, size, steps)) for e in recordings])
 
     @torch.no_grad()
     def predict(self, events: np.ndarray | Events) -> int:
-        """The label of one recording."""
+        """Classify one recording.
+
+        Args:
+            events: Raw events of the full-size sensor.
+
+        Returns:
+            The label, which is an index into `classes`.
+
+        Raises:
+            ValueError: If an event is off the sensor.
+        """
         return int(self([events]).argmax())
 
     @torch.no_grad()
     def predict_downscaled(self, small: np.ndarray | Events, start_time: int) -> int:
-        """The label of the downscaler's output, such as a board's, for events from `start_time`."""
-        events = small.numpy() if isinstance(small, Events) else small.copy()
-        events["t"] -= int(start_time) // STEP_US * STEP_US
-        spikes = SpikeBatch.from_events([events], self.network.sensor_size, self.network.steps)
-        return int(self._counts(spikes).argmax())
+        """Classify events that are already downscaled, such as a board's output.
 
-    def _counts(self, spikes: SpikeBatch) -> torch.Tensor:
-        return self.network(spikes.to(next(self.network.parameters()).device))
+        Args:
+            small: The downscaler's output.
+            start_time: The time of the first raw event, in microseconds.
+
+        Returns:
+            The label, which is an index into `classes`.
+
+        Raises:
+            ValueError: If an event is off the downscaler's grid, or before `start_time`.
+        """
+        events = small.numpy() if isinstance(small, Events) else small.copy()
+        start = int(start_time) // STEP_US * STEP_US
+        if len(events) and events["t"].min() < start:
+            raise ValueError(
+                f"an event at t = {events['t'].min()} is before start_time={start_time}"
+            )
+        events["t"] -= start
+        return int(self._outputs(self._encoded([events])).argmax())
 
     def description(self) -> dict[str, Any]:
-        """Plain values that, with the `state_dict`, rebuild it."""
+        """What a checkpoint stores beside the weights.
+
+        Returns:
+            Plain values that, with the `state_dict`, rebuild this classifier.
+        """
         return {
             "format_version": FORMAT_VERSION,
             "sensor_size": self.downscaler.sensor_size,
@@ -96,27 +128,9 @@ class Classifier(torch.nn.Module):
             "classes": self.classes,
         }
 
+    def _encoded(self, samples: Sequence[np.ndarray]) -> Inputs:
+        encoder = encoder_for(self.network)
+        return encoder.collate([encoder.encode(events) for events in samples])
 
-def read_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Tensors and plain values only: a file that holds code is refused, and never run."""
-    try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        version = checkpoint["torchevdown"]["format_version"]
-    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError) as error:
-        raise ValueError(f"{path} is not a whole torchevdown checkpoint") from error
-    if version != FORMAT_VERSION:
-        raise ValueError(f"{path} has checkpoint format {version}; upgrade torchevdown to read it")
-    return checkpoint
-
-
-def load_checkpoint(path: str | os.PathLike[str]) -> Classifier:
-    """The classifier in a run's folder or its `model.ckpt`, on the CPU and in evaluation mode."""
-    checkpoint = read_checkpoint(Path(path, CHECKPOINT) if Path(path).is_dir() else path)
-    stored = checkpoint["torchevdown"]
-    downscaler = build_downscaler(stored["downscaler"], stored["sensor_size"])
-    with torch.random.fork_rng(devices=[]):
-        network = build_network(**stored["network"])
-    classifier = Classifier(downscaler, network, stored["classes"], stored["downscaler"])
-    state = checkpoint["state_dict"].items()
-    classifier.load_state_dict({name.removeprefix("classifier."): value for name, value in state})
-    return classifier.eval()
+    def _outputs(self, inputs: Inputs) -> torch.Tensor:
+        return self.network(inputs.to(next(self.network.parameters()).device))

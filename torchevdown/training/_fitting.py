@@ -1,35 +1,57 @@
 """A Lightning trainer that leaves a whole checkpoint after each epoch, and resumes from it."""
 
-from collections.abc import Mapping
+import logging
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import lightning
-import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from torchevdown.atomic import replacing
-from torchevdown.training._classifier import CHECKPOINT, read_checkpoint
+from torchevdown.training._checkpoints import CHECKPOINT, read_checkpoint, write_checkpoint
 from torchevdown.training._data_module import EventData
-from torchevdown.training._module import FineTuning
+from torchevdown.training._module import TrainingModule
 
 
-class _WholeCheckpoints(TorchCheckpointIO):
+class _AtomicCheckpoints(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
-        with replacing(Path(path)) as partial:
-            torch.save(checkpoint, partial)
+        write_checkpoint(Path(path), checkpoint)
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         return read_checkpoint(path)
 
 
+class _LineEachEpoch(ModelCheckpoint):
+    """In place of progress bars, where the output is not a terminal.
+
+    Lightning calls a checkpoint callback after the module, which then has the epoch's row.
+    """
+
+    def on_train_epoch_end(self, trainer: lightning.Trainer, module: Any) -> None:
+        super().on_train_epoch_end(trainer, module)
+        row = module.history[-1]
+        scores = (f"{k.replace('_', ' ')} {v:.1%}" for k, v in row.items() if "accuracy" in k)
+        if trainer.is_global_zero:
+            print(f"Epoch {row['epoch']} of {trainer.max_epochs}: {', '.join(scores)}", flush=True)
+
+
+def trained_history(folder: Path) -> list[dict[str, float]]:
+    """A row for each epoch in the folder's checkpoint. A run that only evaluated has none."""
+    return read_checkpoint(folder).get("history", []) if (folder / CHECKPOINT).exists() else []
+
+
 def fit(
-    module: FineTuning, data: EventData, folder: Path, options: Mapping[str, Any]
+    module: TrainingModule, data: EventData, folder: Path, options: Mapping[str, Any]
 ) -> lightning.Trainer:
     """Train for `options["max_epochs"]` in all, counting those in `folder`'s checkpoint."""
-    path = folder / CHECKPOINT
-    each_epoch = ModelCheckpoint(
+    path, shows_progress = folder / CHECKPOINT, options.get("enable_progress_bar", True)
+    has_bars = shows_progress and sys.stdout.isatty()
+    callback = _LineEachEpoch if shows_progress and not has_bars else ModelCheckpoint
+    each_epoch = callback(
         folder, path.stem, save_on_train_epoch_end=True, enable_version_counter=False
     )
     defaults: dict[str, Any] = {
@@ -40,10 +62,31 @@ def fit(
         "use_distributed_sampler": False,
     }
     trainer = lightning.Trainer(
-        **defaults | dict(options), callbacks=[each_epoch], plugins=[_WholeCheckpoints()]
+        **{**defaults, **options, "enable_progress_bar": has_bars},
+        callbacks=[each_epoch],
+        plugins=[_AtomicCheckpoints()],
     )
-    # A run that only evaluated has nothing to resume.
-    can_resume = path.exists() and read_checkpoint(path).get("optimizer_states")
-    if can_resume or trainer.max_epochs != 0:
-        trainer.fit(module, datamodule=data, ckpt_path=path if can_resume else None)
+    module.history = trained_history(folder)
+    if len(module.history) < options["max_epochs"]:
+        trainer.fit(module, datamodule=data, ckpt_path=path if module.history else None)
     return trainer
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Its advice is for other set-ups than this one."""
+    loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
+    levels = [logger.level for logger in loggers]
+    with warnings.catch_warnings():
+        for advice in (
+            "does not have many workers", "exists and is not empty", "is zero", "LeafSpec",
+            "DistributedSampler with the dataloaders",
+        ):  # fmt: skip
+            warnings.filterwarnings("ignore", f".*{advice}")
+        try:
+            for logger in loggers:
+                logger.setLevel(logging.WARNING)
+            yield
+        finally:
+            for logger, level in zip(loggers, levels, strict=True):
+                logger.setLevel(level)

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 import lightning
 import torch
 
-from torchevdown.downscalers.lif_pool import LIFPool
-from torchevdown.slayer import SpikeBatch
+from torchevdown.downscalers import LIFPool
+from torchevdown.slayer import Network
 from torchevdown.slayer.loss import LOSS_SCALE
 from torchevdown.training._budget import BudgetedLayer
 from torchevdown.training._classifier import Classifier
 from torchevdown.training._data_module import Batch, is_learned
+from torchevdown.training._encoding import Inputs, encoder_for
+
+_WARM_UP = 0.1  # of the steps
 
 
 class Outcome(NamedTuple):
@@ -28,13 +31,15 @@ def accuracy(outcomes: list[Outcome]) -> float:
     return sum(outcome.label == outcome.prediction for outcome in outcomes) / len(outcomes)
 
 
-class FineTuning(lightning.LightningModule):
+class TrainingModule(lightning.LightningModule):
     """Trains a `Classifier` with Adam, at rates that fall to zero along a cosine.
 
     Args:
-        learning_rate: As a share of each layer's spread of weights, which suits any event density.
+        learning_rate: For SLAYER, a share of each layer's spread of weights, which suits any event
+            density. For a network on frames, Adam's own rate, reached after a short warm-up.
         downscaler_rate: For the parameters of a learned downscaler.
         keep: The share of the events that a learned downscaler is held to.
+        weight_decay: AdamW's, for a network on frames.
     """
 
     def __init__(
@@ -44,10 +49,13 @@ class FineTuning(lightning.LightningModule):
         seed: int = 0,
         downscaler_rate: float = 0.015,
         keep: float | None = None,
+        weight_decay: float = 0.0,
     ) -> None:
         super().__init__()
         self.classifier = classifier.train()
         self._rates, self._seed = (learning_rate, downscaler_rate), seed
+        self._weight_decay = weight_decay
+        self._is_slayer = isinstance(classifier.network, Network)
         self._budget = None
         if is_learned(classifier.downscaler):
             if not isinstance(classifier.downscaler, LIFPool):
@@ -66,11 +74,14 @@ class FineTuning(lightning.LightningModule):
         }
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        weights = self.classifier.network.parameters()
-        groups = [{"params": [w], "peak": self._rates[0] * w.std().item()} for w in weights]
+        weights, rate = list(self.classifier.network.parameters()), self._rates[0]
+        if self._is_slayer:
+            groups = [{"params": [w], "peak": rate * w.std().item()} for w in weights]
+        else:
+            groups = [{"params": weights, "peak": rate, "weight_decay": self._weight_decay}]
         if self._budget and (shaping := self._budget.shaping_parameters()):
             groups.append({"params": shaping, "peak": self._rates[1]})
-        return torch.optim.Adam(groups, fused=True)
+        return torch.optim.AdamW(groups, weight_decay=0, fused=True)
 
     def on_train_epoch_start(self) -> None:
         # Dropout then follows from the epoch, so a resumed run repeats it.
@@ -80,13 +91,17 @@ class FineTuning(lightning.LightningModule):
         if self._budget is None:
             return self._score("training", batch, batch.inputs)
         assert isinstance(batch.inputs, torch.Tensor)
-        spikes, price = self._budget.spikes(batch.inputs, self.global_step)
-        return self._score("training", batch, spikes) + price
+        counts, price = self._budget.spikes(batch.inputs, self.global_step)
+        inputs = encoder_for(self.classifier.network).from_counts(counts)
+        return self._score("training", batch, inputs) + price
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        done = self.global_step / self.trainer.estimated_stepping_batches
+        steps = self.trainer.estimated_stepping_batches
+        share = (1 + math.cos(math.pi * self.global_step / steps)) / 2
+        if not self._is_slayer:
+            share *= min(1, (self.global_step + 1) / (_WARM_UP * steps))
         for group in optimizer.param_groups:
-            group["lr"] = group["peak"] * (1 + math.cos(math.pi * done)) / 2
+            group["lr"] = group["peak"] * share
         if self._budget:
             self._budget.hold(self.trainer.strategy.reduce)
 
@@ -116,16 +131,15 @@ class FineTuning(lightning.LightningModule):
         checkpoint["budget"] = self._budget and self._budget.sensitivities
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.history = checkpoint["history"]
         if self._budget:
             self._budget.sensitivities = checkpoint["budget"]
 
-    def _score(self, split: str, batch: Batch, spikes: SpikeBatch | torch.Tensor) -> torch.Tensor:
+    def _score(self, split: str, batch: Batch, inputs: Inputs) -> torch.Tensor:
         network = self.classifier.network
-        counts = network(spikes)
-        loss = network.loss(counts, batch.labels)
-        columns = batch.numbers, batch.labels, counts.argmax(1), batch.events_in, batch.events_out
-        mean_loss = loss.item() / LOSS_SCALE
+        outputs = network(inputs)
+        loss = network.loss(outputs, batch.labels)
+        columns = batch.numbers, batch.labels, outputs.argmax(1), batch.events_in, batch.events_out
+        mean_loss = loss.item() / (LOSS_SCALE if self._is_slayer else 1)
         for number, label, prediction, *events in torch.stack(columns, 1).tolist():
             self._outcomes[split][number] = Outcome(label, prediction, mean_loss, *events)
         return loss

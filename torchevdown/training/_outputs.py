@@ -6,13 +6,25 @@ from pathlib import Path
 from typing import Any
 
 from torchevdown.atomic import replacing, write_text
-from torchevdown.training._module import FineTuning, accuracy
+from torchevdown.training._module import TrainingModule, accuracy
 from torchevdown.training._splits import Splits
+from torchevdown.training._start import frame_count, slayer_kind
+from torchevdown.training._store import SampleStore
 
 FORMAT_VERSION = 1
 
 
-def result_of(module: FineTuning, splits: Splits, seed: int) -> dict[str, Any]:
+def describe_model(model: dict[str, Any], store: SampleStore) -> str:
+    if "_target_" in model:
+        return f"{model['_target_']} on {frame_count(model, store)} frames over {store.steps} ms"
+    if model["pretrained"] is not None:
+        return f"SLAYER from {model['pretrained']}, on {store.steps} ms"
+    kind = slayer_kind(model, store)
+    return f"SLAYER's {kind} network with {model['hidden']} hidden neurons, on {store.steps} ms"
+
+
+def result_of(module: TrainingModule, splits: Splits, seed: int, model: str) -> dict[str, Any]:
+    store = splits.store
     outcomes, downscaler = module.test_outcomes, module.classifier.downscaler
     events_in = sum(outcome.events_in for outcome in outcomes)
     events_out = sum(outcome.events_out for outcome in outcomes)
@@ -22,15 +34,17 @@ def result_of(module: FineTuning, splits: Splits, seed: int) -> dict[str, Any]:
         "test_accuracy": accuracy(outcomes),
         "events_kept": events_out / max(events_in, 1),
         "events_per_sample": events_out / len(outcomes),
+        "emptied_samples": sum(each.events_in > 0 == each.events_out for each in outcomes),
         "validation_accuracy": module.history[-1].get("validation_accuracy")
         if has_trained
         else None,
-        "data": splits.name,
-        "simulated": splits.is_simulated,
-        "subset": splits.is_subset,
+        "data": store.name,
+        "simulated": store.is_simulated,
+        "subset": store.is_subset,
         "training_samples": len(splits.training) if has_trained else 0,
         "validation_samples": len(splits.validation) if has_trained else 0,
         "test_samples": len(outcomes),
+        "classifier": model,
         "downscaler": repr(downscaler),
         "output_size": downscaler.output_size,
         "epochs": len(module.history),
@@ -48,18 +62,20 @@ def summary(result: dict[str, Any], folder: Path) -> str:
     rows = {
         "data": result["data"] + marks,
         "samples": ", ".join(counts),
+        "classifier": result["classifier"],
         "downscaler": result["downscaler"],
         "events kept": f"{result['events_kept']:.1%} ({result['events_per_sample']:,.0f} a sample)",
+        "emptied": f"{result['emptied_samples']} of {result['test_samples']} test samples",
         "test accuracy": f"{result['test_accuracy']:.1%}",
         "files": folder,
     }
     return "\n".join(f"{name:15}{value}" for name, value in rows.items())
 
 
-def write_all(
-    folder: Path, result: dict[str, Any], module: FineTuning, splits: Splits, pictures: bool
+def write_outputs(
+    folder: Path, result: dict[str, Any], module: TrainingModule, splits: Splits, pictures: bool
 ) -> None:
-    title = splits.name + " (simulated)" * splits.is_simulated
+    title = splits.store.title
     if module.history:
         with replacing(folder / "curves.csv") as partial, partial.open("w", newline="") as file:
             writer = csv.DictWriter(file, list(module.history[0]))
@@ -72,9 +88,8 @@ def write_all(
 
         downscaler = module.classifier.downscaler
         methods = {type(downscaler).__name__: downscaler}
-        figure = compare(splits.events(splits.test[0]), splits.sensor_size, methods)
-        figure.suptitle(title)
-        figure.savefig(folder / "before-after.png")
+        figure = compare(splits.store.events(splits.test[0]), splits.store.sensor_size, methods)
+        _save(figure, title, folder / "before-after.png")
     # Last, so that it marks a finished run.
     write_text(folder / "result.json", json.dumps(result) + "\n")
 
@@ -83,13 +98,18 @@ def _draw_curves(history: list[dict[str, float]], title: str, path: Path) -> Non
     from matplotlib.figure import Figure
 
     figure = Figure((8, 3.2), layout="constrained")
-    figure.suptitle(title)
     epochs = [row["epoch"] for row in history]
     for axes, measure in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
         for split in ("training", "validation"):
             if (name := f"{split}_{measure}") in history[0]:
                 axes.plot(epochs, [row[name] for row in history], marker=".", label=split)
-        axes.set(xlabel="epoch of fine-tuning", ylabel=measure)
+        axes.set(xlabel="epoch", ylabel=measure)
         axes.locator_params(axis="x", integer=True)
         axes.legend()
-    figure.savefig(path)
+    _save(figure, title, path)
+
+
+def _save(figure: Any, title: str, path: Path) -> None:
+    figure.suptitle(title, parse_math=False)
+    with replacing(path) as partial:
+        figure.savefig(partial, format="png")
