@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
 import torch
 
@@ -45,6 +46,12 @@ def learned_layer(size=SIZE, **options):
         for values in (down.log_gains, down.log_inhibition, down.log_taus):
             values.uniform_(-0.5, 0.5, generator=generator)
     return down
+
+
+def counts_by_neuron(events, size):
+    width, height, _ = size
+    neurons = 2 * (width * events["y"].astype(int) + events["x"]) + events["p"]
+    return np.bincount(neurons, minlength=2 * width * height)
 
 
 def assert_agree(got, wanted, dt, count=0.005, matched=0.99):

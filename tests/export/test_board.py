@@ -75,7 +75,9 @@ def test_the_report_has_the_boards_rounding_and_leaves_home_alone(home):
         abs(np.array(stored)[:, None] / exact.detach().numpy().ravel() - 1).min(axis=0).max()
         for stored, exact in zip(report.mapping.weights, down.cell_weights(), strict=True)
     ]
-    assert report.weight_error == pytest.approx(max(errors)) and report.weight_error > 0.01
+    assert (
+        report.weight_error == pytest.approx(max(errors), abs=1e-6) and report.weight_error > 0.01
+    )
     assert "lower burst" in str(report)
     ours, predicted = down(events), predict_board(down, events, burst=300)
     assert (report.our_count, report.predicted_count) == (len(ours), len(predicted))

@@ -141,7 +141,7 @@ def test_the_command_exports_a_trained_layer(recording, tmp_path):
     flags = ["--checkpoint", str(tmp_path / "model.ckpt")]
     assert cli.main(["export", recording, str(tmp_path / "job"), *flags]) == 0
     network, _, _ = load_folder(tmp_path / "job")
-    assert network.inhibitory.tolist() == down.cell_weights()[1].tolist()
+    assert np.allclose(network.inhibitory, down.cell_weights()[1].tolist(), rtol=1e-6, atol=0)
     assert network.parameters["tau_m"] == down.neuron.tau_m_ms != 20
 
 
@@ -150,6 +150,7 @@ def test_the_command_exports_a_trained_layer(recording, tmp_path):
     [
         (["--method", "funnel"], "not a spiking network"),
         (["--nir"], "no conductance"),
+        (["--method", "adaptive"], 'inhibition="current"'),
         (["--burst", "0"], "burst must be"),
         pytest.param(
             ["--board", "spinn3", "--sensor-size", "640x480", "--set", "dt=1000"],

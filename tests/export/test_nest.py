@@ -14,7 +14,7 @@ from tests.export.samples import (
 )
 from tests.recordings import GESTURE_SIZE, needs_data
 from tests.synthetic import events_of, in_output_order, rows_of
-from torchevdown import EventCount, Events, LIFPool
+from torchevdown import EventCount, Events, LIFPool, methods
 from torchevdown.export import _pynn, run_pynn, to_pynn
 from torchevdown.export._script import partition
 from torchevdown.export._script.simulators import load_simulator
@@ -71,8 +71,9 @@ def test_nest_agrees_on_an_uneven_crop_with_other_neurons_and_epoch_times():
         lambda: LIFPool(SIZE, target_size=(5, 4), synapse="current", neuron=OTHER_NEURON, dt=1000),
         lambda: learned_layer(dt=100),
         lambda: LIFPool(SIZE, 4, fovea=(5, 3, 3, 2), dt=1000),
+        lambda: methods.LIFPool(SIZE, 3, crop=(2, 1, 10, 8), dt=1000),
     ],
-    ids=["default", "separate", "current", "learned", "fovea"],
+    ids=["default", "separate", "current", "learned", "fovea", "crop"],
 )
 def test_nest_agrees_on_made_up_events(make):
     down, events = make(), busy_events()
@@ -124,7 +125,8 @@ def test_the_papers_network_gives_the_same_spikes_and_drives_a_users_layer():
 
 @needs_nest
 def test_populations_by_polarity_give_the_same_spikes():
-    down, events, sim = LIFPool(SIZE, 4, dt=1000), busy_events(), load_simulator("nest")
+    down = LIFPool((16, 14), 4, crop=(1, 0, 13, 10), dt=1000)
+    events, sim = busy_events(), load_simulator("nest")
     wanted = run_pynn(down, events)
     layer = to_pynn(down, sim, events, by_polarity=True, max_delay=3.0)
     sim.run(layer.duration_ms)

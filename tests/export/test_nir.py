@@ -8,10 +8,10 @@ import pytest
 from packaging.version import Version
 
 from tests.export.importers import run_graph
-from tests.export.samples import SIZE, assert_agree, learned_layer, short_gesture
+from tests.export.samples import SIZE, assert_agree, counts_by_neuron, learned_layer, short_gesture
 from tests.recordings import GESTURE_SIZE, needs_data
 from tests.synthetic import random_events
-from torchevdown import LIFPool
+from torchevdown import AdaptivePool, LIFPool
 from torchevdown.export import to_nir, write_folder
 
 NO_HOLD = {"tau_refrac_ms": 0}
@@ -78,10 +78,25 @@ def test_sinabs_gives_our_count_in_each_cell_of_a_batch(layer, through):
     results = through("sinabs", down, batch, events=batch[0])
     for got, events, tolerance in zip(results, batch, (0.02, 0.1), strict=True):
         assert len(got) == pytest.approx(len(down(events)), rel=tolerance)
-        counts = [
-            np.bincount(8 * e["y"] + 2 * e["x"] + e["p"], minlength=40) for e in (got, down(events))
-        ]
+        counts = [counts_by_neuron(own, down.output_size) for own in (got, down(events))]
         assert np.corrcoef(counts)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("target", ["norse", "snntorch"])
+def test_a_crop_is_the_graphs_input(target, through):
+    down = LIFPool(SIZE, 4, crop=(3, 1, 8, 8), synapse="current", neuron=NO_HOLD)
+    events = random_events(20_000, SIZE, 100_000)
+    inside = events[
+        (events["x"] >= 3) & (events["x"] < 11) & (events["y"] >= 1) & (events["y"] < 9)
+    ]
+    inside["x"] -= 3
+    inside["y"] -= 1
+    assert_agree(*through(target, down, [inside]), down(events), 100, count=0.02, matched=0.5)
+
+
+def test_recurrent_inhibition_is_refused():
+    with pytest.raises(ValueError, match="export it to PyNN"):
+        to_nir(AdaptivePool(SIZE, 4, inhibition="current"))
 
 
 @needs_data

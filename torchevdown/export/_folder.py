@@ -9,20 +9,18 @@ import os
 import shutil
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from torchevdown.atomic import partial_name
+from torchevdown.atomic import partial_name, publish
 from torchevdown.export._nir import nir_file
 from torchevdown.export._script import building, command, partition, simulators
 from torchevdown.export._script import spec as spec_module
 from torchevdown.export._script.spec import EventArrays, LayerSpec, Sizing
 from torchevdown.export._sizing import size_for
 from torchevdown.export._translate import arrays_of, spec_of
-
-if TYPE_CHECKING:
-    from torchevdown import LIFPool
+from torchevdown.methods import Method
 
 _SCRIPT_HEAD = '''"""A spiking pooling layer from torchevdown. Needs only NumPy and a PyNN back end.
 
@@ -34,10 +32,11 @@ It reads network.json, network.npz and input.npz from its own folder, and writes
 
 
 def write_folder(
-    down: LIFPool,
+    down: Method,
     events: Any,
     folder: str | os.PathLike[str],
     *,
+    dt: int | None = None,
     burst: int | None = None,
     note: str = "",
     with_nir: bool | str = False,
@@ -48,6 +47,7 @@ def write_folder(
         down: The pool, as in `to_pynn`.
         events: The recording that the script will play.
         folder: It must not exist, and its parent must.
+        dt: As in `to_pynn`.
         burst: As in `to_pynn`.
         note: Free text for `network.json`.
         with_nir: Add `network.nir`, for this target of `to_nir`. `True` is `"norse"`.
@@ -60,7 +60,7 @@ def write_folder(
         ValueError: An argument is out of range, or NIR cannot carry the pool.
         OSError: The folder exists, or cannot be written.
     """
-    folder, spec = Path(folder), spec_of(down)
+    folder, spec = Path(folder), spec_of(down, dt)
     arrays, _ = arrays_of(events, down.grid)
     sizing = size_for(spec, partition.partition_for(spec, spinnaker=True), arrays, burst)
     files = {"run.py": script().encode()}
@@ -74,9 +74,7 @@ def write_folder(
         save(partial, spec, arrays, sizing, note)
         for name, contents in files.items():
             (partial / name).write_bytes(contents)
-        for path in partial.iterdir():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
+        publish({path: path for path in partial.iterdir()})
         partial.rename(folder)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(folder)) from error

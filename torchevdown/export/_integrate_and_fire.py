@@ -6,7 +6,7 @@ several, and the membrane stops at minus the threshold.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from torchevdown.export._script.partition import group_by
 from torchevdown.export._script.spec import EventArrays, LayerSpec
 from torchevdown.export._sizing import arrivals
 from torchevdown.export._translate import arrays_of
-
-if TYPE_CHECKING:
-    from torchevdown import LIFPool
+from torchevdown.methods import Method
 
 # What a fit tries: shares of an event's charge, and thresholds leaked in a membrane time constant.
 _SHARES = np.geomspace(1 / 16, 2, 41)
@@ -43,7 +41,7 @@ def nearest(spec: LayerSpec) -> IntegrateAndFire:
     return _neuron(spec, share, leak)
 
 
-def fitted(down: LIFPool, spec: LayerSpec, events: Any) -> IntegrateAndFire:
+def fitted(down: Method, spec: LayerSpec, events: Any) -> IntegrateAndFire:
     """Of the neurons that give the pool's count on `events`, the nearest to it cell by cell."""
     ours, _ = arrays_of(down(events), down.grid)
     wanted = np.bincount(spec.neurons_at(ours), minlength=spec.neuron_count)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from threading import Lock
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +19,7 @@ from torchevdown.export._script.partition import (
     partition_for,
 )
 from torchevdown.export._translate import NO_EVENTS, arrays_of, spec_of
-
-if TYPE_CHECKING:
-    from torchevdown import LIFPool
+from torchevdown.methods import Method
 
 
 class LiveLink:
@@ -29,7 +27,7 @@ class LiveLink:
 
     Args:
         down: That layer. Its pool will do, as in another process, if the layer was built with
-            the default `per_cell` and `by_polarity`.
+            the default `per_cell`, `by_polarity` and `dt`.
         connection: A `SpynnakerLiveSpikesConnection(**LiveLink.labels())`. The link adds the
             further labels of a layer that is in several populations.
         origin: The time, in microseconds, to give the start of the board's run.
@@ -39,7 +37,7 @@ class LiveLink:
         ValueError: `origin` is out of range.
     """
 
-    def __init__(self, down: PyNNLayer | LIFPool, connection: Any, origin: int = 0) -> None:
+    def __init__(self, down: PyNNLayer | Method, connection: Any, origin: int = 0) -> None:
         if isinstance(down, PyNNLayer):
             self._spec, self._grid, self._partition = down._spec, down._grid, down._partition
         else:

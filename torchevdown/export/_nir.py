@@ -14,12 +14,12 @@ from torchevdown.arguments import one_of
 from torchevdown.export._integrate_and_fire import IntegrateAndFire, fitted, nearest
 from torchevdown.export._nir_synapses import OTHER, SAME, Pooling, polarity_mix
 from torchevdown.export._script.spec import LayerSpec
+from torchevdown.export._sizing import hold_steps
 from torchevdown.export._translate import spec_of
+from torchevdown.methods import AdaptivePool, Method
 
 if TYPE_CHECKING:
     import nir
-
-    from torchevdown import LIFPool
 
 TARGETS = "norse", "snntorch", "sinabs"
 # snnTorch's importer takes every step to be this many seconds.
@@ -29,7 +29,7 @@ _SNNTORCH_DT = 1e-4
 _Branches = list[dict[str, Any]]
 
 
-def to_nir(down: LIFPool, target: str = "norse", *, events: Any = None) -> nir.NIRGraph:
+def to_nir(down: Method, target: str = "norse", *, events: Any = None) -> nir.NIRGraph:
     """Make the graph nearest to a pool that one library's importer runs.
 
     NIR has no refractory period, so the neurons lose theirs. It has no time step either: feed the
@@ -58,6 +58,11 @@ def to_nir(down: LIFPool, target: str = "norse", *, events: Any = None) -> nir.N
     import nir
 
     one_of("target", target, TARGETS)
+    if isinstance(down, AdaptivePool):
+        raise ValueError(
+            "no NIR importer runs the recurrent inhibition of an AdaptivePool; export it to PyNN, "
+            'with inhibition="current"'
+        )
     spec = spec_of(down)
     if spec.has_conductances:
         raise ValueError(
@@ -81,12 +86,12 @@ def to_nir(down: LIFPool, target: str = "norse", *, events: Any = None) -> nir.N
     paths = [pooling.nodes | branch | output for branch in branches]
     nodes = {name: node for path in paths for name, node in path.items()}
     edges = list(dict.fromkeys(edge for path in paths for edge in pairwise(path)))
-    hold = down.neuron.hold_steps(spec.dt)
+    hold = hold_steps(spec)
     metadata = {"dt": spec.dt / 1e6, "refractory_steps_not_carried": hold}
     return nir.NIRGraph(nodes, edges, metadata=metadata)
 
 
-def nir_file(down: LIFPool, target: str, events: Any) -> bytes:
+def nir_file(down: Method, target: str, events: Any) -> bytes:
     """Made in memory, because HDF5 does not recover from a full disk."""
     import h5py
     import nir

@@ -31,7 +31,7 @@ class Pooling:
 
         self._target, self._size = target, (grid.height, grid.width)
         self._weights = np.ones(self._size) if weights is None else weights
-        self._cell_of_input = grid.cell_of_pixel()[grid.row_of >= 0][:, grid.column_of >= 0]
+        self._cell_of_input = grid.inside.cell_of_pixel()
         self.nodes: dict[str, Any] = {"input": nir.Input(np.array([2, *self._cell_of_input.shape]))}
         cells_are_equal = grid.smallest_area == grid.largest_area
         if cells_are_equal:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from torchevdown.arguments import one_of, whole_number
 from torchevdown.events import AnyEvents
@@ -15,9 +15,7 @@ from torchevdown.export._script.spec import LayerSpec
 from torchevdown.export._sizing import size_for
 from torchevdown.export._translate import NO_EVENTS, EventMaker, arrays_of, spec_of
 from torchevdown.grid import Grid
-
-if TYPE_CHECKING:
-    from torchevdown import LIFPool
+from torchevdown.methods import Method
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,7 +81,7 @@ class PyNNLayer(building.BuiltLayer):
 
 
 def to_pynn(
-    down: LIFPool,
+    down: Method,
     sim: Any,
     events: Any = None,
     *,
@@ -91,6 +89,7 @@ def to_pynn(
     notify_port: int | None = None,
     per_cell: bool | None = None,
     by_polarity: bool = False,
+    dt: int | None = None,
     burst: int | None = None,
     set_up: bool = True,
     threads: int | None = None,
@@ -101,7 +100,7 @@ def to_pynn(
     """Build a pool in a PyNN back end, ready for more layers and for `sim.run`.
 
     Args:
-        down: A `LIFPool` with a fixed `sensor_size`.
+        down: A `LIFPool` or an `AdaptivePool(inhibition="current")`, with a fixed `sensor_size`.
         sim: The back end's module, such as `pyNN.nest` or `spynnaker.pyNN`.
         events: The recording to play. With `live`, a typical sample to size the ring buffers by.
         live: Take the input from SpiNNaker spike injectors, and send the output to the host.
@@ -109,6 +108,8 @@ def to_pynn(
         per_cell: One pair of sources a cell, not a pixel. The spikes are the same. By default
             this is done only on SpiNNaker, for sensors of more than 32,767 pixels.
         by_polarity: Make the ON and the OFF neurons populations of their own.
+        dt: For an `AdaptivePool`, the time step in microseconds: 1000 by default. A `LIFPool` has
+            its own.
         burst: The events that a SpiNNaker neuron must take in one step, if not the recording's.
         set_up: Start a new simulation, discarding any present one. `False` joins the present one.
         threads: For NEST's `sim.setup`.
@@ -121,10 +122,11 @@ def to_pynn(
 
     Raises:
         TypeError: `down` is not a spiking pool, or `sim` is not a back end.
-        ValueError: The arguments conflict, or the present simulation does not suit the pool.
+        ValueError: The arguments conflict, the present simulation does not suit the pool, or it
+            is an `AdaptivePool` that inhibits by threshold.
         RuntimeError: sPyNNaker has no configuration.
     """
-    spec = spec_of(down)
+    spec = spec_of(down, dt)
     if not hasattr(sim, "Population"):
         raise TypeError(f"sim must be a PyNN back end's module, such as pyNN.nest, got {sim!r}")
     if live and not simulators.is_spinnaker(sim):
@@ -157,10 +159,11 @@ def to_pynn(
 
 
 def run_pynn(
-    down: LIFPool,
+    down: Method,
     events: AnyEvents,
     simulator: str = "nest",
     *,
+    dt: int | None = None,
     burst: int | None = None,
     threads: int | None = None,
     max_delay: float | None = None,
@@ -173,6 +176,7 @@ def run_pynn(
         down: The pool, as in `to_pynn`.
         events: The recording.
         simulator: `"nest"`, or `"spinnaker"` for the board that sPyNNaker is configured for.
+        dt: As in `to_pynn`.
         burst: As in `to_pynn`.
         threads: As in `to_pynn`.
         max_delay: As in `to_pynn`.
@@ -189,7 +193,7 @@ def run_pynn(
         RuntimeError: sPyNNaker has no configuration, or its board is virtual.
     """
     one_of("simulator", simulator, simulators.SIMULATORS)
-    spec = spec_of(down)
+    spec = spec_of(down, dt)
     arrays, make_events = arrays_of(events, down.grid)
     sizing = size_for(spec, partition_for(spec, spinnaker=True), arrays, burst)
     setup = _setup(threads, max_delay, time_scale_factor, setup_arguments)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,9 +21,7 @@ from torchevdown.export._virtual_board import (
     map_layer,
     require_spynnaker,
 )
-
-if TYPE_CHECKING:
-    from torchevdown import LIFPool
+from torchevdown.methods import Method
 
 NEURONS_PER_CORE = 256
 # Below this step, in microseconds, sPyNNaker gives synapses cores of their own.
@@ -136,13 +134,14 @@ class BoardReport:
 
 
 def map_to_board(
-    down: LIFPool,
+    down: Method,
     events: Any,
     board: str = "spinn3",
     *,
     live: bool = False,
     per_cell: bool | None = None,
     by_polarity: bool = False,
+    dt: int | None = None,
     burst: int | None = None,
 ) -> BoardReport:
     """Map a pool on sPyNNaker's virtual board, and predict its output there.
@@ -156,6 +155,7 @@ def map_to_board(
         live: As in `to_pynn`.
         per_cell: As in `to_pynn`.
         by_polarity: As in `to_pynn`.
+        dt: As in `to_pynn`.
         burst: As in `to_pynn`.
 
     Returns:
@@ -167,7 +167,7 @@ def map_to_board(
         ImportError: sPyNNaker is not installed.
         ChildProcessError: sPyNNaker failed for a reason other than room.
     """
-    target, spec = BOARDS[one_of("board", board, BOARDS)], spec_of(down)
+    target, spec = BOARDS[one_of("board", board, BOARDS)], spec_of(down, dt)
     require_spynnaker()
     arrays, _ = arrays_of(events, down.grid)
     partition = partition_for(spec, True, per_cell, by_polarity)
@@ -183,6 +183,8 @@ def map_to_board(
         )
     prediction = predict(spec, arrays, sizing)
     ours, _ = arrays_of(down(events), down.grid)
+    # An AdaptivePool's spike has the time of its event, and the board's that of the step's end.
+    our_times = ours.t + spec.dt if spec.feedback else ours.t
 
     def slots(neurons: np.ndarray, times: np.ndarray) -> np.ndarray:
         return (times // spec.dt - arrays.first_step(spec.dt)) * spec.neuron_count + neurons
@@ -194,7 +196,7 @@ def map_to_board(
         shortage=outcome if isinstance(outcome, Shortage) else None,
         per_cell=partition.per_cell,
         neurons=spec.neuron_count,
-        synapses=sum(len(s.senders) for s in spec.input_synapses(partition.per_cell).values()),
+        synapses=spec.synapse_count(partition.per_cell),
         weight_error=prediction.weight_error,
         clipped=prediction.clipped,
         peak_spikes_per_step=peak_spikes(spec, partition, arrays),
@@ -205,7 +207,7 @@ def map_to_board(
         our_count=len(ours.t),
         predicted_count=len(prediction.times),
         within_one_step=_share_matched(
-            slots(spec.neurons_at(ours), ours.t),
+            slots(spec.neurons_at(ours), our_times),
             slots(prediction.neurons, prediction.times),
             spec.neuron_count,
         ),

@@ -7,6 +7,7 @@ import numpy as np
 from torchevdown.arguments import whole_number
 from torchevdown.export._script.partition import MOST_SOURCES_PER_CORE, Partition, locate
 from torchevdown.export._script.spec import EventArrays, LayerSpec, Sizing
+from torchevdown.neuron import Neuron
 
 # sPyNNaker warns that spikes may be lost when one population sends more in one step.
 SAFE_SPIKES_PER_STEP = 100
@@ -34,11 +35,14 @@ def size_for(
     else:
         targets = spec.input_synapses(per_cell=False)["excitatory"].targets
         bursts = np.bincount(targets, minlength=spec.neuron_count)[::2]
+    sums = [(weights.ravel() * bursts).max() for weights in (spec.excitatory, spec.inhibitory)]
+    if feedback := spec.feedback:
+        # Every neuron in reach may fire at once. A ring buffer holds twice what is asked for.
+        reach = 2 * (3 * feedback["tile"]) ** 2
+        factors = feedback["own"] + 8 * feedback["neighbour"] + reach * feedback["wide"]
+        sums[1] = spec.inhibitory.max() * factors / 2
     ceiling = (2**_LARGEST_SHIFT - 1) / _board_units(spec)
-    summed_weights = [
-        min(float((weights.ravel() * bursts).max()), ceiling)
-        for weights in (spec.excitatory, spec.inhibitory)
-    ]
+    summed_weights = [min(float(total), ceiling) for total in sums]
     return Sizing(
         _steps(spec, steps, neurons, counts),
         summed_weights,
@@ -51,6 +55,11 @@ def arrivals(spec: LayerSpec, arrays: EventArrays) -> tuple[np.ndarray, np.ndarr
     steps, neurons = spec.input_spikes(arrays, per_cell=True)
     slots, counts = np.unique(steps * spec.neuron_count + neurons, return_counts=True)
     return slots // spec.neuron_count, slots % spec.neuron_count, counts
+
+
+def hold_steps(spec: LayerSpec) -> int:
+    """Steps for which a neuron stays at reset after a spike."""
+    return Neuron(tau_refrac_ms=spec.parameters["tau_refrac"]).hold_steps(spec.dt)
 
 
 def weight_scales(spec: LayerSpec, sizing: Sizing) -> list[float]:

@@ -150,6 +150,10 @@ def _add_neurons(
     projections = []
     for receptor, synapses in spec.input_synapses(partition.per_cell).items():
         projections += _connect(sim, spec, sources, outputs, synapses, receptor)
+    if spec.feedback:
+        for part in outputs:
+            synapses = spec.feedback_synapses(part.numbers)
+            projections += _connect(sim, spec, outputs, outputs, synapses, "inhibitory")
     duration_ms = (sizing.steps + LEAD_STEPS + 2) * spec.dt / 1000
     return BuiltLayer(sim, sources, outputs, projections, duration_ms, spec.dt, first_step)
 

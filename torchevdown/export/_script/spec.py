@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,10 @@ class LayerSpec:
     # The positive weights of the synapses onto each cell, shaped [height, width].
     excitatory: np.ndarray
     inhibitory: np.ndarray
+    # If set, spikes inhibit neurons, by these factors on the target's `inhibitory`: "own" onto the
+    # neuron itself, "neighbour" onto its polarity in the eight cells around it, and "wide" also
+    # onto every neuron in the 3x3 tiles around its own, which are "tile" cells a side.
+    feedback: dict[str, Any] | None = None
 
     @property
     def neuron_count(self) -> int:
@@ -66,6 +70,14 @@ class LayerSpec:
 
     def source_count(self, per_cell: bool) -> int:
         return self.neuron_count if per_cell else 2 * len(self.column_of) * len(self.row_of)
+
+    def synapse_count(self, per_cell: bool) -> int:
+        pixels = int((self.column_of >= 0).sum() * (self.row_of >= 0).sum())
+        count = (self.neuron_count if per_cell else 2 * pixels) * (1 + self.mutual)
+        if self.feedback:
+            down, across = (self._reach(np.arange(n), n)[1].sum() for n in self.excitatory.shape)
+            count += 4 * int(down * across)
+        return count
 
     def neurons_at(self, output: EventArrays) -> np.ndarray:
         """The neuron of each output event."""
@@ -88,6 +100,30 @@ class LayerSpec:
         if self.mutual:
             synapses["inhibitory"] = Synapses(sources, neurons ^ 1, self.inhibitory.ravel()[cells])
         return synapses
+
+    def feedback_synapses(self, senders: np.ndarray) -> Synapses:
+        """Those from these neurons to the layer's own."""
+        assert self.feedback
+        height, width = self.excitatory.shape
+        # The axes are the sender, and the target's row, column and polarity.
+        senders = senders.reshape(-1, 1, 1, 1)
+        y, x = np.divmod(senders // 2, width)
+        rows, row_exists = (a.swapaxes(1, 3) for a in self._reach(y[..., 0], height))
+        columns, column_exists = (a.swapaxes(2, 3) for a in self._reach(x[..., 0], width))
+        targets = 2 * (rows * width + columns) + np.arange(2)
+        is_near = (abs(rows - y) <= 1) & (abs(columns - x) <= 1) & (senders % 2 == np.arange(2))
+        exists = np.broadcast_to(row_exists & column_exists, targets.shape)
+        senders, targets = np.broadcast_to(senders, targets.shape)[exists], targets[exists]
+        near = np.where(senders == targets, self.feedback["own"], self.feedback["neighbour"])
+        factors = self.feedback["wide"] + is_near[exists] * near
+        return Synapses(senders, targets, factors * self.inhibitory.ravel()[targets // 2])
+
+    def _reach(self, places: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """Along a new last axis: the rows or columns of three tiles, and which of them exist."""
+        assert self.feedback
+        tile = self.feedback["tile"]
+        reached = (places[..., None] // tile - 1) * tile + np.arange(3 * tile)
+        return reached, (reached >= 0) & (reached < length)
 
     def _neurons_of(self, pixel_sources: np.ndarray) -> np.ndarray:
         y, x = np.divmod(pixel_sources // 2, len(self.column_of))
