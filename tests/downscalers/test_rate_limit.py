@@ -42,7 +42,7 @@ def assert_closer_than_random_dropping(limited, unlimited, size):
 def test_a_hundredfold_jump_is_capped_and_the_quiet_stretches_are_untouched(method):
     down = method(SIZE, 2)
     unlimited = down(SCENE)
-    rate = len(between(unlimited, BURST_START, BURST_END)) / 0.4 / 8
+    rate = max(len(between(unlimited, BURST_START, BURST_END)) / 0.4 / 8, 2000)
     limit = RateLimit(down, rate)
     limited = limit(SCENE)
     assert most_in_a_window(limited, 10_000) <= rate / 100 < most_in_a_window(unlimited, 10_000)

@@ -19,6 +19,8 @@ MEMORY = 20_000
 FAIR_SHARE = 0.15
 # One that offers this many budgets leaves the slack to the others.
 HOG = 1.25
+# Marks on the events of a slot. Until it is judged, an event has 1 if its cell is a hog, or 0.
+_KEPT, _DROPPED = 2, 3
 _GOLDEN_SECTION = 0.6180339887498949
 
 # `load` is the rate of the cell's input over the budget.
@@ -40,11 +42,12 @@ def _passes(cell: Any, on: bool, now: int, slack: float, state: Any, cap: int) -
     load = cell.load * max(1 - elapsed * per_span, float32(0))
     cell.load = load + float32(0.5 / cap)
     level = cell.level * max(1 - elapsed * float32(1 / MEMORY), float32(0))
-    excess = state.backlog / cap - (slack if load < HOG else 0.0)
-    if excess <= 0:
+    excess = state.backlog / cap - slack
+    if excess <= 0 and load < HOG:
         cell.level = level
         return True
-    threshold = 1 + ((1 + excess) ** 4 - 1) * (1 + (load / FAIR_SHARE) ** 2)
+    threshold = 1 + ((1 + max(excess, 0.0)) ** 4 - 1) * (1 + (load / FAIR_SHARE) ** 2)
+    threshold = max(threshold, load)
     sign = 1.0 if on else -1.0
     strength = sign * level + 1
     # Without the dither, lone events would all pass or all fail.
@@ -87,21 +90,25 @@ def _choose(
     while state.expired < state.sent and now - sent[state.expired % cap] >= state.window:
         state.expired += 1
     room = cap - (state.sent - state.expired)
+    hogs = 0
+    for index in range(start, start + count):
+        chosen[uint64(index)] = is_hog = _cell_of(events, index, state, cells).load >= HOG
+        hogs += is_hog
     # A flood that is still coming in must not spend the slack on its first rows.
-    is_spread = count > SLACK * cap and read(events, start)[2] < now
-    ordinary = 0
-    for index in range(start, start + count if is_spread else start):
-        ordinary += _cell_of(events, index, state, cells).load < HOG
-    slack = 0.0 if ordinary > SLACK * cap else SLACK
+    is_flood = count - hogs > SLACK * cap and read(events, start)[2] < now
+    slack = 0.0 if is_flood else SLACK
     # Under pressure the events are judged in a shuffled order, since a sensor sends them by rows.
-    is_shuffled = state.backlog + count > slack * cap
+    # Hogs come after all the others, and in their own order.
+    is_shuffled = state.backlog + count - hogs > slack * cap
     bits, salt = 64 - leading_zeros(count - 1), state.sent
-    for turn in range(1 << bits if is_shuffled else count):
-        at = _shuffled(turn + salt, bits) if is_shuffled else turn
-        if at < count:
+    turns = 1 << bits if is_shuffled else count
+    for turn in range(turns + count if hogs else turns):
+        is_hog = turn >= turns
+        at = turn - turns if is_hog else _shuffled(turn + salt, bits) if is_shuffled else turn
+        if at < count and chosen[uint64(start + at)] == is_hog:
             cell, on = _cell_of(events, start + at, state, cells), read(events, start + at)[3] > 0
-            passes = _passes(cell, on, now, slack, state, cap)
-            chosen[uint64(start + at)] = passes and room > 0
+            passes = _passes(cell, on, now, 0.0 if is_hog else slack, state, cap)
+            chosen[uint64(start + at)] = _KEPT if passes and room > 0 else _DROPPED
             state.backlog += passes
             room -= passes
 
@@ -131,7 +138,7 @@ def keep_strongest(
             stop += 1
         _choose(events, start, stop - start, state, cells, sent, chosen)
         for index in range(start, stop):
-            if chosen[uint64(index)]:
+            if chosen[uint64(index)] == _KEPT:
                 x, y, t, p = read(events, index)
                 if state.sent < cap or t - sent[uint64(oldest)] >= state.window:
                     write(events, kept, x, y, t, p)

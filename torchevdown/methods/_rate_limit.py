@@ -106,7 +106,7 @@ class _LimitedStage(FunnelStage):
         if total > held:
             self.note_polarities(form, self.move(columns, out.select(slice(held, None)))[1])
         until = 2 * LATEST_TIME if is_last else self.watermark
-        kept, done = run_on(keep_strongest, out, until, *self._arguments, np.empty(total, bool))
+        kept, done = run_on(keep_strongest, out, until, *self._arguments, np.empty(total, np.int8))
         self._held = Columns(*(column[done:].copy() for column in out))
         return form.finish(arrays, kept)
 
