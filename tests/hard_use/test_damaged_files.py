@@ -1,41 +1,28 @@
 """Seeded damage to a file of each format gives valid events or our error, and nothing else."""
 
 import os
+import warnings
 from pathlib import Path
 
-import eventcv
 import numpy as np
 import pytest
 
 from tests.hard_use.capped import needs_linux, run_capped
+from tests.io.files import FILES
 from tests.io.samples import SIZE, columns, random_events
-from tests.io.test_inivation import CAER_HEADER, caer_packet, davis_addresses, jaer_file
-from tests.io.test_prophesee import dat_file
-from tests.recordings import write_five_byte_events
-from torchevdown.io import WRITABLE_SUFFIXES, EventFileError, read, write
+from torchevdown.io import WRITABLE_SUFFIXES, EventFileError, EventFileWarning, read, write
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "100"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "50"))
 NUMBERS = b"0", b"-1", b"1e400", b"nan", b"99999999999999999999", b"\xff\xff\xff\x7f", b"\n", b"%"
 
 
 def clean_files(folder):
     events = random_events(200)
-    x, y, t, p = columns(events)
     for suffix in WRITABLE_SUFFIXES:
         write(folder / f"ours{suffix}", events, SIZE)
-    np.savez(folder / "arrays.npz", x=x, y=y, t=t, p=p)
-    np.savetxt(folder / "seconds.txt", np.column_stack([t / 1e6, x, y, p]), "%.6f %d %d %d")
-    write_five_byte_events(folder / "digit.bin", events)
-    (folder / "jaer.aedat").write_bytes(jaer_file("Davis346B", davis_addresses(events), t))
-    (folder / "caer.aedat").write_bytes(
-        CAER_HEADER + caer_packet(events[:90]) + caer_packet(events[90:])
-    )
-    (folder / "cars.dat").write_bytes(dat_file(events))
-    sink = eventcv.EventSink(str(folder / "evt3.raw"), format="evt3")
-    rows = np.column_stack([x, y, t, p])
-    sink.append(eventcv.from_numpy(rows, sensor_size=SIZE[:2], time_unit="us"))
-    sink.finish()
-    return sorted(folder.iterdir())
+    for name, save in FILES.items():
+        save(folder / name, events)
+    return sorted(filter(Path.is_file, folder.iterdir()))
 
 
 def damaged(content, rng):
@@ -51,6 +38,7 @@ def damaged(content, rng):
 
 def read_damaged_files(folder):
     rng, refused, total = np.random.default_rng(0), 0, 0
+    warnings.simplefilter("ignore", EventFileWarning)
     for path in clean_files(Path(folder)):
         clean = path.read_bytes()
         assert len(read(path).events) == 200

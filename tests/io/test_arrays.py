@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import zipfile
 
 import h5py
 import hdf5plugin
@@ -9,17 +10,22 @@ import numpy as np
 import pytest
 import tonic
 
-from tests.io.samples import EPOCH, SIZE, assert_reads, assert_refused, columns, random_events
+from tests.io.samples import (
+    EPOCH,
+    SIZE,
+    arrays_of,
+    assert_hint_works,
+    assert_reads,
+    assert_refused,
+    assert_same,
+    columns,
+    random_events,
+    save_hdf5,
+)
+from torchevdown.io import EventFileError, NotEvents, Reader
 
 EVENTS = random_events(70_000)
 X, Y, T, P = columns(EVENTS)
-
-
-def save_hdf5(path, arrays, **options):
-    with h5py.File(path, "w") as file:
-        for name, values in arrays.items():
-            file.create_dataset(name, data=values, **(options if np.ndim(values) else {}))
-    return path
 
 
 def test_dsec_is_read_with_its_plugin_and_time_offset(tmp_path):
@@ -50,12 +56,73 @@ def test_fields_are_found_in_any_order_type_and_spelling(tmp_path):
 
 
 @pytest.mark.parametrize("arrange", [np.ascontiguousarray, np.asfortranarray, np.transpose])
-def test_a_plain_table_asks_for_its_columns_and_unit(tmp_path, arrange):
-    path = tmp_path / "events.npy"
-    np.save(path, arrange(np.stack([X, Y, P, T / 1000], 1)))
-    assert_refused(path, "columns=")
-    assert_refused(path, "time_unit=", columns="xypt")
-    assert_reads(path, EVENTS, columns="xypt", time_unit="ms")
+@pytest.mark.parametrize("suffix", [".npy", ".h5"])
+def test_a_plain_table_is_read_in_either_direction(tmp_path, arrange, suffix):
+    path, table = tmp_path / f"events{suffix}", arrange(np.stack([X, Y, P, T / 1000], 1))
+    np.save(path, table) if suffix == ".npy" else save_hdf5(path, {"data": table}, chunks=True)
+    recording = assert_hint_works(path, EVENTS, "time_unit")
+    assert "took them as x y p t" in recording.notes[0]
+
+
+@pytest.mark.parametrize("order", ["txyp", "xytp", "xypt"])
+def test_the_usual_orders_need_no_option(tmp_path, order):
+    np.save(tmp_path / "events.npy", np.stack([arrays_of(EVENTS)[name] for name in order], 1))
+    assert_reads(tmp_path / "events.npy", EVENTS)
+
+
+@pytest.mark.parametrize("order", ["ptxy", "tpxy", "pxyt", "itxyp", "xytpl", "txypl"])
+def test_any_other_order_gets_a_hint_that_works(tmp_path, order):
+    arrays = arrays_of(EVENTS, i=np.arange(len(T)), l=np.full(len(T), 7))
+    np.save(tmp_path / "events.npy", np.stack([arrays[name] for name in order], 1))
+    assert_hint_works(tmp_path / "events.npy", EVENTS, "columns")
+
+
+def test_columns_in_chunks_of_different_lengths_stay_in_step(tmp_path):
+    events = random_events(600_000)
+    with h5py.File(tmp_path / "events.h5", "w") as file:
+        for name, chunk in zip("xytp", (1000, 270_001, 65_536, 600_000), strict=True):
+            file.create_dataset(name, data=events[name], chunks=(chunk,))
+    reader = Reader(tmp_path / "events.h5")
+    assert reader.sensor_size == SIZE
+    assert_same(np.concatenate(list(reader)), events)
+
+
+def test_room_that_a_writer_never_filled_is_not_events(tmp_path):
+    with h5py.File(tmp_path / "events.h5", "w") as file:
+        for name, values in arrays_of(EVENTS, p=2 * P - 1).items():
+            file.create_dataset(name, (200_000,), "i8", chunks=True)[: len(T)] = values
+    assert_reads(tmp_path / "events.h5", EVENTS, loss="130,000 rows of zeros")
+
+
+def test_an_npz_member_with_more_data_than_its_header_counts_is_refused(tmp_path):
+    np.save(tmp_path / "whole.npy", EVENTS)
+    with zipfile.ZipFile(tmp_path / "events.npz", "w") as archive:
+        content = (tmp_path / "whole.npy").read_bytes()
+        archive.writestr("events.npy", content.replace(b"(70000,)", b"(10000,)"))
+    assert_refused(tmp_path / "events.npz", "not as long as its header says")
+
+
+BOXES = [(name, "f4") for name in ("t", "x", "y", "w", "h", "class_id", "track_id")]
+NOT_EVENTS = {
+    "boxes": np.ones(30, BOXES),
+    "no boxes": np.ones(0, BOXES),
+    "imu": np.random.default_rng(0).normal(size=(50, 6)),
+    "rectify map": np.zeros((48, 64, 2), "f4"),
+    "labels": np.arange(9),
+}
+
+
+@pytest.mark.parametrize("name", NOT_EVENTS)
+def test_what_lies_beside_a_recording_is_not_events(tmp_path, name):
+    np.save(tmp_path / "other.npy", NOT_EVENTS[name])
+    for path in tmp_path / "other.npy", save_hdf5(tmp_path / "a.h5", {"a": NOT_EVENTS[name]}):
+        with pytest.raises(NotEvents):
+            Reader(path)
+
+
+def test_a_recording_that_lacks_a_column_is_a_fault_and_not_something_else(tmp_path):
+    np.savez(tmp_path / "events.npz", x=X, y=Y, t=T)
+    assert type(assert_refused(tmp_path / "events.npz", "x (70000,)")) is EventFileError
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])

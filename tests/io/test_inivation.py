@@ -3,19 +3,29 @@
 import struct
 import subprocess
 import sys
+import threading
 
 import dv_processing as dv
 import numpy as np
 import pytest
 import tonic
 
-from tests.io.samples import EPOCH, assert_reads, assert_refused, columns, random_events
+from tests.io.samples import (
+    EPOCH,
+    assert_hint_works,
+    assert_reads,
+    assert_refused,
+    columns,
+    random_events,
+)
+from torchevdown.io._formats import aedat4
 
 CAER_HEADER = b"#!AER-DAT3.1\r\n#Format: RAW\r\n#Source 1: DVS128\r\n#!END-HEADER\r\n"
 
 
 def jaer_file(chip, address, t):
-    header = f"#!AER-DAT2.0\r\n# AEChip: eu.seebetter.ini.chips.{chip}\r\n".encode()
+    line = f"AEChip: eu.seebetter.ini.chips.{chip}" if chip else "simulated"
+    header = f"#!AER-DAT2.0\r\n# {line}\r\n".encode()
     return header + np.stack([address, t], 1).astype(">u4").tobytes()
 
 
@@ -57,7 +67,36 @@ def test_davis_frames_imu_and_triggers_are_skipped(saved):
     address[::5] |= 1 << 31
     address[1::5] |= 1 << 10
     path = saved(".aedat", jaer_file("Davis346B", address, events["t"]))
-    assert_reads(path, events[np.arange(len(events)) % 5 > 1])
+    recording = assert_reads(path, events[np.arange(len(events)) % 5 > 1])
+    assert "100 triggers" in recording.extras
+
+
+@pytest.mark.parametrize("size", [(346, 260), (240, 180), (640, 480), (128, 128)])
+def test_a_file_that_names_no_chip_gets_its_size_as_a_hint(saved, size):
+    events = random_events(size=size)
+    x, y, t, p = columns(events)
+    x, y = size[0] - 1 - x, size[1] - 1 - y
+    layouts = {640: y << 11 | x << 1 | p, 128: y << 8 | x << 1 | 1 - p}  # v2e's VGA; the DVS128
+    path = saved(".aedat", jaer_file(None, layouts.get(size[0], y << 22 | x << 12 | p << 11), t))
+    assert assert_hint_works(path, events, "sensor_size").sensor_size == (*size, 2)
+    assert_hint_works(path, events, "sensor_size", sensor_size=(100, 100))
+
+
+def test_the_start_of_a_file_outranks_its_suffix(tmp_path, saved):
+    events = random_events(size=(346, 260))
+    assert_reads(
+        saved(".dat", jaer_file("Davis346B", davis_addresses(events), events["t"])), events
+    )
+    content = dv_file(tmp_path / "dv.aedat4", random_events()).read_bytes()
+    assert_reads(saved(".aedat", content), random_events())
+
+
+def test_aedat31_gives_the_camera_that_is_asked_for(saved):
+    header = CAER_HEADER.replace(b"#!END", b"#Source 2: DAVIS240C\r\n#!END")
+    first, second = random_events(), random_events(seed=1)
+    path = saved(".aedat", header + caer_packet(first) + caer_packet(second, camera=2))
+    assert_hint_works(path, first, "group", "DAVIS240C")
+    assert assert_reads(path, second, group="2").sensor_size == (240, 180, 2)
 
 
 def test_a_first_event_that_starts_with_a_hash_is_not_a_header_line(saved):
@@ -96,13 +135,11 @@ def test_aedat31_counts_overflows_and_skips_other_and_invalid_events(saved):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CAER_HEADER + caer_packet(random_events())[:-8], "truncated"),
         (CAER_HEADER + bytes(28), "corrupt"),
         (CAER_HEADER + b"".join(caer_packet(random_events(), camera=c) for c in (1, 2)), "cameras"),
         (jaer_file("Cochlea", [1], [1]), "cochlea"),
-        (jaer_file("Davis240C", [300 << 12], [1]), "outside the DAVIS240"),
+        (jaer_file("Davis240C", [300 << 12] * 11, [1] * 11), "outside the 240x180"),
         (b"#!AER-DAT3.0\r\n", "AEDAT 3.0"),
-        (b"#!AER-DAT4.0\r\n", ".aedat4"),
         (bytes(6), "AEDAT 1.0"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -118,8 +155,45 @@ def test_aedat4_from_dv_processing_is_read(tmp_path, compression):
     assert assert_reads(path, events).sensor_size == (64, 48, 2)
 
 
-def test_two_cameras_in_one_aedat4_are_not_mixed(tmp_path):
-    assert_refused(dv_file(tmp_path / "dv.aedat4", random_events(), streams=2), "2 event streams")
+def test_two_streams_of_one_camera_are_told_apart_by_name(tmp_path):
+    path = dv_file(tmp_path / "dv.aedat4", random_events(), streams=2)
+    assert_hint_works(path, random_events(), "group", "camera/events0, camera/events1")
+    assert_reads(path, random_events(0), group="events1")
+
+
+@pytest.mark.parametrize("compression", ["NONE", "LZ4"])
+@pytest.mark.parametrize("position", [-1, 0, "second packet"])
+def test_the_header_is_not_believed_on_where_the_packets_end(tmp_path, compression, position):
+    path = dv_file(tmp_path / "a.aedat4", random_events(), getattr(dv.CompressionType, compression))
+    content = path.read_bytes()
+    first = 18 + int.from_bytes(content[14:18], "little")
+    starts = [first]
+    for _ in range(20):
+        starts.append(starts[-1] + 8 + struct.unpack_from("<I", content, starts[-1] + 4)[0])
+    wrong = struct.pack("<q", starts[1] if position == "second packet" else position)
+    assert struct.pack("<q", starts[-1]) in content[:first]
+    path.write_bytes(content.replace(struct.pack("<q", starts[-1]), wrong, 1))
+    assert_reads(path, random_events())
+
+
+def test_a_packet_is_not_believed_on_how_many_events_it_has(tmp_path):
+    path = dv_file(tmp_path / "dv.aedat4", random_events(), dv.CompressionType.NONE)
+    start = struct.pack("<Iq", 25, random_events()["t"][0])
+    path.write_bytes(path.read_bytes().replace(start, b"\5" + start[1:], 1))
+    assert_refused(path, "are not 5 events")
+
+
+def test_aedat4_files_joined_end_to_end_are_not_read_as_the_first(tmp_path, saved):
+    content = dv_file(tmp_path / "dv.aedat4", random_events()).read_bytes()
+    assert_refused(saved(".aedat4", content * 2), "joined end to end")
+
+
+def test_a_large_aedat4_is_decompressed_on_threads_that_end_with_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(aedat4, "_THREADED_BYTES", 0)
+    monkeypatch.setattr(aedat4, "_BATCH_BYTES", 1000)
+    path, threads = dv_file(tmp_path / "dv.aedat4", random_events()), threading.active_count()
+    assert_reads(path, random_events())
+    assert threading.active_count() == threads
 
 
 def test_a_damaged_aedat4_packet_is_reported(tmp_path, saved):

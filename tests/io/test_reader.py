@@ -2,11 +2,21 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from tests.io.samples import SIZE, assert_reads, assert_refused, assert_same, random_events
+from tests.io.samples import (
+    EPOCH,
+    SIZE,
+    assert_hint_works,
+    assert_reads,
+    assert_refused,
+    assert_same,
+    random_events,
+)
 from torchevdown.io import READABLE_SUFFIXES, EventFileError, Reader, Writer, _ordering, write
 
 
@@ -43,7 +53,7 @@ def test_disorder_within_the_limit_is_sorted_stably_across_chunks(npy):
 def test_more_disorder_is_an_error_until_it_is_allowed(npy, index):
     events = random_events(70_000)
     events["t"][index] = events["t"][index - 1] - 10_001
-    assert_refused(npy(events), f"10001 us at event {index + 1}")
+    assert_refused(npy(events), f"at event {index:,}")
     assert_reads(npy(events), events[np.argsort(events["t"], kind="stable")], max_disorder=10_001)
 
 
@@ -59,15 +69,53 @@ def test_a_32_bit_clock_is_unwrapped_even_with_disorder_at_the_wrap(npy, clock, 
     assert_reads(npy(narrow), expected)
 
 
-def test_a_clock_that_was_reset_is_not_taken_for_a_wrap(npy):
-    events = np.concatenate([random_events(start=3_000_000_000), random_events()])
-    assert_refused(npy(events), "time goes back")
+@pytest.mark.parametrize(
+    "starts",
+    [(3_000_000_000, 0), (0, 0), (0, 0, 0, 0, 0), (5_000_000, 4_000_000), (EPOCH, 0), (0, 500_000)],
+    ids=str,
+)
+def test_a_clock_reset_is_named_and_its_hint_does_not_mix_the_parts(npy, starts):
+    parts = [random_events(40_000, start=start, seed=seed) for seed, start in enumerate(starts)]
+    path = npy(np.concatenate(parts))
+    for before, part in pairwise(parts):
+        part["t"] += before["t"][-1] + 1 - part["t"][0]
+    recording = assert_hint_works(path, np.concatenate(parts), "clock_resets", "at event 40,000")
+    assert any(f"has {len(parts) - 1} clock reset" in note for note in recording.notes)
+
+
+REARRANGEMENTS = {
+    "shuffled": lambda events: np.random.default_rng(0).permutation(events),
+    "reversed": lambda events: events[::-1],
+    "by polarity": lambda events: events[np.argsort(events["p"], kind="stable")],
+    "by row": lambda events: events[np.argsort(events["y"], kind="stable")],
+    "packets swapped": lambda events: events[np.r_[9000:18_000, :9000, 18_000 : len(events)]],
+    "a packet late": lambda events: events[np.r_[:100, 300:9000, 100:300, 9000 : len(events)]],
+    "packets overlap": lambda events: events[
+        np.r_[:9000, 9000:11_000:2, 9001:11_000:2, 11_000 : len(events)]
+    ],
+}
+
+
+@pytest.mark.parametrize("name", REARRANGEMENTS)
+def test_events_that_are_only_out_of_place_get_a_hint_that_sorts_them(npy, name):
+    events = REARRANGEMENTS[name](random_events(70_000))
+    expected = events[np.argsort(events["t"], kind="stable")]
+    assert_hint_works(npy(events), expected, "max_disorder")
+
+
+@pytest.mark.parametrize("time", [EPOCH + 10**9, 0])
+def test_one_wild_time_is_called_corrupt_and_gets_no_hint(npy, time):
+    events = random_events(start=EPOCH)
+    events["t"][100] = time
+    error = assert_refused(npy(events), "event 100")
+    assert "corrupt" in error.cause and not error.remedies
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".h5", ".aedat4"])
 def test_file_to_file_holds_only_a_part_of_the_events(tmp_path, suffix):
     events = random_events(2_000_000)
     write(tmp_path / f"in{suffix}", events, SIZE)
+    next(iter(Reader(tmp_path / f"in{suffix}")))  # Imports are not what is measured.
     tracemalloc.start()
     with Writer(tmp_path / f"out{suffix}", SIZE) as writer:
         for chunk in Reader(tmp_path / f"in{suffix}"):
@@ -88,6 +136,8 @@ def test_file_to_file_holds_only_a_part_of_the_events(tmp_path, suffix):
         {"columns": "xyt"},
         {"origin": 2},
         {"max_disorder": -1},
+        {"format": "film"},
+        {"clock_resets": True},
     ],
     ids=str,
 )
@@ -114,8 +164,18 @@ def test_an_error_is_worded_for_python_or_the_command_line_and_survives_a_worker
     assert error.for_command_line().endswith("--time-unit us or --sensor-size 4x3")
 
 
-def test_reading_a_small_raw_file_loads_no_heavy_library(tmp_path):
-    write(tmp_path / "events.raw", random_events(), SIZE)
+@pytest.mark.parametrize(("suffix", "unwanted"), [(".raw", ""), (".npy", "numba")])
+def test_reading_loads_only_the_libraries_that_the_format_needs(tmp_path, suffix, unwanted):
+    write(path := tmp_path / f"events{suffix}", random_events(), SIZE)
     script = "import sys, torchevdown.io as io; io.read(sys.argv[1]); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "events.raw"])
-    assert not {b"torch", b"numba", b"h5py"} & set(loaded.split())
+    loaded = subprocess.check_output([sys.executable, "-c", script, path], text=True)
+    assert not set(f"torch h5py eventcv rosbags scipy.io {unwanted}".split()) & set(loaded.split())
+
+
+@pytest.mark.parametrize("suffix", [".raw", ".aedat4", ".h5"])
+def test_a_reader_works_on_another_thread_and_a_second_time(tmp_path, suffix):
+    write(path := tmp_path / f"events{suffix}", events := random_events(150_000), SIZE)
+    reader = Reader(path)
+    with ThreadPoolExecutor(1) as thread:
+        assert_same(np.concatenate(thread.submit(list, reader).result()), events)
+    assert_same(np.concatenate(list(reader)), events)

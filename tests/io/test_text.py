@@ -1,7 +1,14 @@
 import pytest
 
-from tests.io.samples import EPOCH, SIZE, assert_reads, assert_refused, random_events
-from torchevdown.io import read
+from tests.io.samples import (
+    EPOCH,
+    SIZE,
+    assert_hint_works,
+    assert_reads,
+    assert_refused,
+    random_events,
+)
+from torchevdown.io import NotEvents, read
 
 EVENTS = random_events(200, start=900)
 
@@ -19,6 +26,9 @@ SECONDS = table("", "{s:.9f} {x} {y} {p}")
 SAME_EVENTS = {
     "clean": CLEAN,
     "headerless seconds": SECONDS,
+    "headerless microseconds": table("", "{t} {x} {y} {p}"),
+    "as Metavision exports it": table("", "{x},{y},{p},{t}"),
+    "unit joined to the name": table("x,y,timestampNs,p", "{x},{y},{t}000,{p}"),
     "seconds under a header": table("t,x,y,p", "{s},{x},{y},{p}"),
     "order and case": table("Polarity,TimeStamp,Y,X", "{p},{t},{y},{x}"),
     "unit in the name": table("x y Time (ms) p", "{x} {y} {ms} {p}"),
@@ -53,7 +63,19 @@ def test_a_file_as_people_save_it_gives_the_same_events(saved, name):
     assert assert_reads(saved(".csv", SAME_EVENTS[name]), EVENTS).sensor_size == SIZE
 
 
-@pytest.mark.parametrize("line", ["100 80", "%geometry:100,80"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "100 80",
+        "%geometry:100,80",
+        "# width: 100\n# height: 80",
+        "# Sensor size = 100 x 80",
+        "# width=100, height=80",
+        '# {"width": 100, "height": 80}',
+        "# resolution: (80, 100)",
+        "t x@100 y@80 on",
+    ],
+)
 def test_a_size_line_gives_the_sensor(saved, line):
     recording = assert_reads(saved(".txt", f"{line}\n{SECONDS}"), EVENTS)
     assert (recording.sensor_size, recording.size_source) == ((100, 80, 2), "header")
@@ -62,9 +84,9 @@ def test_a_size_line_gives_the_sensor(saved, line):
 @pytest.mark.parametrize(
     ("text", "options"),
     [
-        (table("", "{x},{y},{p},{t}"), {"columns": "x,y,p,t", "time_unit": "us"}),
-        (table("", "{x} {y} {t} {p}"), {"columns": "xytp", "time_unit": "us"}),
-        (table("", "{t} {x} {y} {p}"), {"time_unit": "us"}),
+        (table("", "{p},{x},{y},{t}"), {"columns": "p,x,y,t"}),
+        (table("", "{ms} {x} {y} {p}"), {"time_unit": "ms"}),
+        (table("", "{t}000 {x} {y} {p}"), {"time_unit": "ns"}),
         (table("x,y,t,p", "{x},{y},{ms},{p}"), {"time_unit": "ms"}),
         (table("when,y,x,kind", "{t},{y},{x},{p}"), {"columns": "tyxp"}),
         (table("", "9 {s:.6f} {x} {y} {p}"), {"columns": "_txyp"}),
@@ -73,7 +95,7 @@ def test_a_size_line_gives_the_sensor(saved, line):
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(saved, text, options):
     path = saved(".csv", text)
-    assert_refused(path, f"{next(iter(options))}=")
+    assert_hint_works(path, EVENTS, *options)
     assert_reads(path, EVENTS, **options)
 
 
@@ -106,8 +128,6 @@ def test_one_based_pixels_are_shifted_only_if_they_are_one_based(saved):
         ("#N/A,2,99999,1", "line 202"),
         ("#####,2,99999,1", "line 202"),
         ("1.5,2,99999,1", "x = 1.5"),
-        ("-1,2,99999,1", "x = -1"),
-        ("1,65537,99999,1", "y = 65537"),
         ("1,2,nan,1", "nan"),
         ("1,2,99999,2", "polarity 2"),
     ],
@@ -129,7 +149,7 @@ def test_a_long_file_is_read_across_blocks_and_its_lines_are_counted(saved):
     events = random_events(90_000)
     text = table("x,y,t,p", "{x},{y},{t},{p}", events)
     assert_reads(saved(".csv", text), events)
-    assert_refused(saved(".csv", text + "1,2"), "line 90002")
+    assert_refused(saved(".csv", text + "1,2\n"), "line 90002")
 
 
 @pytest.mark.parametrize(
@@ -139,3 +159,70 @@ def test_a_long_file_is_read_across_blocks_and_its_lines_are_counted(saved):
 )
 def test_what_is_not_a_table_is_refused(saved, content, cause):
     assert_refused(saved(".txt", content), cause)
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "# time_unit: ms",
+        "# Timestamps are in milliseconds",
+        "% units = ms",
+        "# Format is time (float ms), x, y, polarity",
+        "// x, y in pixels, t in ms",
+        "Time unit,ms",
+        '# {"time_unit": "ms"}',
+        "# exposure time in us: 40\n# t [ms]",
+    ],
+)
+def test_a_unit_in_a_comment_is_used(saved, comment):
+    text = f"{comment}\n" + table("x,y,t,p", "{x},{y},{ms},{p}")
+    assert assert_reads(saved(".csv", text), EVENTS).notes == ()
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "# duration: 4 s",
+        "# exposure time in ms",
+        "# time: 12 s",
+        "# it's fine",
+        "# rate in events/s",
+    ],
+)
+def test_other_times_in_a_comment_are_not_taken_for_the_unit(saved, comment):
+    assert (
+        "took microseconds" in assert_reads(saved(".csv", f"{comment}\n{CLEAN}"), EVENTS).notes[0]
+    )
+
+
+def test_comments_that_disagree_on_the_unit_ask_for_it(saved):
+    assert_refused(saved(".csv", f"# t in ms\n# t in ns\n{CLEAN}"), "time_unit=")
+
+
+def test_extra_columns_are_listed(saved):
+    recording = read(saved(".csv", table("x,y,t,p,label", "{x},{y},{t},{p},wave")))
+    assert recording.extras == ("the column label",)
+
+
+@pytest.mark.parametrize("row", ["{x},{y},{t},{sign}", "{x},{y},{p},{t}", "{s:.6f} {x} {y} {on}"])
+def test_a_line_that_is_cut_at_any_point_never_gives_a_wrong_event(saved, row):
+    text = table("", row).rstrip()
+    for end in range(text.rindex("\n") + 2, len(text)):
+        assert_reads(saved(".csv", text[:end]), EVENTS[:-1], loss="line 200 stops short")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Recorded in the lab.\n",
+        "".join(f"{EPOCH + 50_000 * index}\n" for index in range(1500)),
+        "".join(f"0.{index:03} images/frame_{index:08}.png\n" for index in range(1500)),
+        "class,startTime_usec,endTime_usec\n1,80048239,85092709\n2,89431170,95231007\n",
+        "0 0.51 0.42 0.1 0.33\n0 0.21 0.52 0.12 0.3\n",
+        "199.09 198.82 132.19 110.71 -0.368 0.150 -0.0002 -0.0007 0.0\n",
+        "".join(f"0.{index:03} 0.2 -9.8 0.13 0.01 0.02 0.5\n" for index in range(50)),
+    ],
+    ids=["notes", "timestamps", "images", "labels", "boxes", "calibration", "imu"],
+)
+def test_text_that_lies_beside_a_recording_is_not_events(saved, text):
+    assert type(assert_refused(saved(".txt", text), "")) is NotEvents

@@ -48,20 +48,25 @@ class Extent:
 
     def size(self) -> Size | None:
         """None if no event has both coordinates on a possible sensor."""
-        width, height = (
-            max(_side(counts, allowance(self.events), sides), settled)
-            for counts, sides, settled in zip(
-                self._per_line, _CAMERA_SIDES, self._settled, strict=True
-            )
-        )
-        return (width, height) if width and height else None
+        most_strays = allowance(self.events)
+        across, down = (counts.nonzero()[0][-most_strays - 1 :] for counts in self._per_line)
+        if not len(across) or not len(down):
+            return None
+        width = _side(self._per_line[0], across, most_strays, _CAMERA_SIDES[0], int(down[0]))
+        height = _side(self._per_line[1], down, most_strays, _CAMERA_SIDES[1], int(across[0]))
+        return max(width, self._settled[0]), max(height, self._settled[1])
 
 
-def _side(counts: np.ndarray, most_strays: int, camera_sides: frozenset[int]) -> int:
+def _side(
+    counts: np.ndarray,
+    last_occupied: np.ndarray,
+    most_strays: int,
+    camera_sides: frozenset[int],
+    other_side: int,
+) -> int:
     """One more than the last line with events, passing over those that are plainly strays."""
-    occupied = counts.nonzero()[0][-most_strays - 1 :]
-    lines, totals = occupied.tolist(), counts[occupied].tolist()
-    side, strays = lines[-1] + 1 if lines else 0, 0
+    lines, totals = last_occupied.tolist(), counts[last_occupied].tolist()
+    side, strays = lines[-1] + 1, 0
     for index in range(len(lines) - 1, 0, -1):
         if (strays := strays + totals[index]) > most_strays:
             break
@@ -70,7 +75,7 @@ def _side(counts: np.ndarray, most_strays: int, camera_sides: frozenset[int]) ->
         if gap < 8 and edge not in camera_sides:
             continue
         is_camera = edge in camera_sides
-        is_far = gap >= (edge // 4 if is_camera else max(3 * edge, 128))
+        is_far = gap >= (edge // 4 if is_camera else max(3 * edge, 2 * other_side, 128))
         # A low quartile, so that neither a hot pixel nor a fading object passes for a busy edge.
         last_lines = np.sort(counts[max(edge - 8, 0) : edge])
         missing = last_lines[len(last_lines) // 4] * (gap + 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from torchevdown.io._blocks import BLOCK_EVENTS, Block, Decoder, Findings, Size, fits, make_block
 from torchevdown.io._errors import EventFileError
-from torchevdown.io._formats.binary import Header, Records, end_of_data, read_header
+from torchevdown.io._formats.binary import Header, Records, find_ends, read_header
 from torchevdown.io._options import Options, choose_recording
 from torchevdown.io._sensor import Extent
 
@@ -193,7 +193,7 @@ def _polarity_packets(
     """Each packet's records, its count of clock overflows, and the fraction of the file read."""
     seen = set()
     with path.open("rb") as file:
-        data_end, end = end_of_data(file, position)
+        data_end, written, end = find_ends(file, position)
         while position + _CAER_PACKET.size <= data_end:
             file.seek(position)
             kind, camera, record_bytes, _, overflows, capacity, count, valid = _CAER_PACKET.unpack(
@@ -210,7 +210,7 @@ def _polarity_packets(
                 if len(seen) > 1:
                     raise EventFileError("holds several cameras, which its header does not name")
                 # Each record says whether it is valid, which outranks the packet's counts.
-                length = (min(position, end) - start) // 8 * 8
+                length = (min(position, written) - start) // 8 * 8
                 for first in range(0, length, 8 * BLOCK_EVENTS):
                     run = np.frombuffer(
                         file.read(min(length - first, 8 * BLOCK_EVENTS)), _CAER_RECORD

@@ -11,7 +11,7 @@ import numpy as np
 
 from torchevdown.io._blocks import Block, Decoder, Findings, Size, check_times
 from torchevdown.io._errors import EventFileError, NotEvents, translating
-from torchevdown.io._formats.binary import end_of_data
+from torchevdown.io._formats.binary import find_ends
 from torchevdown.io._formats.compiled import decoded_blocks
 from torchevdown.io._options import Options, choose_recording
 
@@ -23,6 +23,7 @@ _HEADER_ERRORS = (struct.error, ElementTree.ParseError, ValueError, LookupError)
 _COMPRESSED_STARTS = (b"\x04\x22\x4d\x18", b"\x28\xb5\x2f\xfd")  # of an LZ4 and a Zstandard frame
 _EVENT_BYTES = 16
 _MAX_PACKET_BYTES = 1 << 29
+_MAX_INDEX_BYTES = 1 << 24
 _BATCH_BYTES = 1 << 19
 _THREADED_BYTES = 1 << 23
 _NOUNS = {"FRME": "frame", "IMUS": "IMU sample", "TRIG": "trigger", "EVTS": "other event packet"}
@@ -188,20 +189,18 @@ def _packets(
 ) -> Iterator[_Packet]:
     """Each whole packet, with its data if its stream is wanted."""
     with path.open("rb") as file:
-        data_end, end = end_of_data(file, header.end)
+        data_end, written, end = find_ends(file, header.end)
         file.seek(position := header.end)
         while position < data_end and len(start := file.read(12)) == 12:
             if start[:4] in _COMPRESSED_STARTS or start[8:] == b"FTAB":
-                return _check_index_is_last(file, position)
+                return _check_index_is_last(file, end - position)
             stream, length = _PACKET_HEADER.unpack_from(start)
             after = position + _PACKET_HEADER.size + length
-            is_whole = stream in header.streams and after <= data_end
-            if not is_whole and position == header.index_position:
+            if position == header.index_position and (stream not in header.streams or after > end):
                 return
             if stream not in header.streams or position < header.index_position < min(after, end):
                 raise EventFileError(f"is corrupt: there is no packet at byte {position:,}")
-            # An event's record, or an LZ4 frame, may itself end in a few zeros.
-            if after > min(data_end + _EVENT_BYTES, end):
+            if after > written:
                 break
             file.seek(position + _PACKET_HEADER.size)
             yield _Packet(position, stream, file.read(length) if stream in wanted else b"")
@@ -212,9 +211,8 @@ def _packets(
         findings.cut = "it ends before its index"
 
 
-def _check_index_is_last(file: IO[bytes], position: int) -> None:
-    # No index is larger than the packets that it lists.
-    if _MAGIC in file.read(min(position, 1 << 24)):
+def _check_index_is_last(file: IO[bytes], length: int) -> None:
+    if _MAGIC in file.read(min(length, _MAX_INDEX_BYTES)):
         raise EventFileError("is several AEDAT 4 files joined end to end: read them one by one")
 
 

@@ -16,8 +16,8 @@ _TEXT_LINE = re.compile(rb".(?:[\t -~]{3}[^\x00-\x08\x0e-\x1f]*|[\t -~]{1,2}\r?|
 _FIELD = re.compile(r"([^:\s]*)[:\s]*(.*)", re.DOTALL)
 _LAST_LINES = ("end", "!end-header", "end of ascii header")
 _MAX_LINE_BYTES = 1 << 20
-# A disk's sector. After a power cut, a file can end in zeros where its data never arrived.
-_LEAST_PADDING = 512
+# After a power cut, a file can end in sectors of zeros where its data never arrived.
+_SECTOR = 512
 
 
 class Header(NamedTuple):
@@ -47,16 +47,25 @@ def read_header(path: Path, marker: bytes) -> Header:
         return Header(lines, fields, length, file.read(2))
 
 
-def end_of_data(file: IO[bytes], start: int) -> tuple[int, int]:
-    """Where the data after `start` end, less any padding of zeros, and where the file ends."""
+class Ends(NamedTuple):
+    """Positions in a file. All three are the same unless it ends in a padding of zeros."""
+
+    data: int  # after the last byte that is not zero
+    written: int  # up to here, zeros may be a part of the last record
+    file: int
+
+
+def find_ends(file: IO[bytes], start: int) -> Ends:
     end = length = file.seek(0, os.SEEK_END)
-    step = _LEAST_PADDING
+    step = _SECTOR
     while end > start:
         file.seek(first := max(end - step, start))
         end, step = first + len(file.read(end - first).rstrip(b"\0")), 1 << 20
         if end > first:
             break
-    return (end if length - end >= _LEAST_PADDING else length), length
+    if length - end < _SECTOR:
+        return Ends(length, length, length)
+    return Ends(end, end + -end % _SECTOR, length)
 
 
 class Records(NamedTuple):
@@ -71,10 +80,10 @@ class Records(NamedTuple):
         """Runs of records, each with the fraction read so far."""
         width = self.dtype.itemsize
         with self.path.open("rb", buffering=0) as file:
-            end, length = end_of_data(file, self.start)
+            end, written, length = find_ends(file, self.start)
             total, excess = divmod(length - self.start, width)
             if end < length and not self.zeros_are_data:
-                total = -((self.start - end) // width)
+                total = min(-((self.start - end) // width), (written - self.start) // width)
                 findings.cut = f"it ends in {length - end:,} zero bytes"
             elif excess:
                 findings.cut = f"its last record has {counted(excess, 'byte')} of {width}"

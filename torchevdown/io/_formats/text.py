@@ -15,6 +15,7 @@ import numpy as np
 from torchevdown.io._blocks import Decoder, Findings, Size
 from torchevdown.io._errors import EventFileError, NotEvents
 from torchevdown.io._formats.arrays import other_columns
+from torchevdown.io._formats.binary import find_ends
 from torchevdown.io._formats.stamp import read_stamp
 from torchevdown.io._options import Options
 from torchevdown.io._tables.columns import map_columns, map_from_names, parse_name
@@ -49,6 +50,7 @@ class _Lines(NamedTuple):
     lines: list[str]
     progress: float
     is_open: bool  # the file ends here, with no line break
+    padding: int  # zero bytes at the end of the file
 
 
 def open_decoder(path: Path, options: Options) -> Decoder:
@@ -96,7 +98,9 @@ def open_decoder(path: Path, options: Options) -> Decoder:
 
     def rows(findings: Findings) -> Iterator[Rows]:
         seen, previous = 0, sample[0]
-        for block, progress, is_open in _line_blocks(path):
+        for block, progress, is_open, padding in _line_blocks(path):
+            if padding:
+                findings.cut = f"it ends in {padding:,} zero bytes"
             skipped = max(start - seen, 0)
             first_line, seen, block = seen + skipped + 1, seen + len(block), block[skipped:]
             *_, previous, last = previous, previous, *filter(_has_content, block[-2:])
@@ -116,16 +120,19 @@ def open_decoder(path: Path, options: Options) -> Decoder:
 
 
 def _line_blocks(path: Path) -> Iterator[_Lines]:
-    total = path.stat().st_size
     with path.open("rb") as binary, io.TextIOWrapper(binary, "utf-8-sig", "replace") as file:
+        end, _, total = find_ends(binary, 0)
+        binary.seek(0)
         while text := file.read(_BLOCK_CHARACTERS):
             text += file.readline(MAX_LINE_LENGTH + 1)
+            if 0 < end < min(total, binary.tell()) and not (text := text.rstrip("\0")):
+                return
             if "\0" in text:
                 raise EventFileError("is corrupt, or is not UTF-8 text: save it as UTF-8")
             lines = text.lower().removesuffix("\n").split("\n")
             if max(map(len, lines)) > MAX_LINE_LENGTH:
                 raise EventFileError(f"has a line of over {MAX_LINE_LENGTH} characters")
-            yield _Lines(lines, binary.tell() / total, not text.endswith("\n"))
+            yield _Lines(lines, binary.tell() / total, not text.endswith("\n"), total - end)
 
 
 def _is_cut(last: str, previous: str, time_index: int, dialect: _Dialect) -> bool:
@@ -205,9 +212,11 @@ def _first_row(head: Sequence[str]) -> int:
             return index
     if len(head) <= MAX_PREAMBLE_LINES and after_header:
         return len(head)
-    is_whole_text = len(head) <= MAX_PREAMBLE_LINES and "\ufffd" not in "".join(head)
-    is_list = all(map(_SIZE_LINE.fullmatch, head[-10:])) or len(head[-1].split()) == 1
-    raise (NotEvents if is_whole_text or is_list else EventFileError)(
+    is_all_preamble = len(head) > MAX_PREAMBLE_LINES and not _has_content(
+        head[MAX_PREAMBLE_LINES - 1]
+    )
+    may_be_events = is_all_preamble or after_header or "\ufffd" in "".join(head)
+    raise (EventFileError if may_be_events else NotEvents)(
         f"has no line of events among its first {MAX_PREAMBLE_LINES} lines"
     )
 

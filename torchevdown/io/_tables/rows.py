@@ -91,7 +91,7 @@ def table_decoder(table: Table, options: Options) -> Decoder:
         return make_block(x, y, microseconds, _is_on(p, off_value), progress)
 
     def blocks(findings: Findings) -> Iterator[Block]:
-        guess = GuessedUnit(unit, options.sensor_size or size)
+        guess = GuessedUnit(unit, options.sensor_size or size, extent)
         for rows in _rows(table, findings, is_ours=stamped_size is not None):
             block = convert(rows)
             if is_guess:
@@ -104,7 +104,7 @@ def table_decoder(table: Table, options: Options) -> Decoder:
 
     if is_guess and first is not None:
         # The first rows may be a burst or a lull, so they only decide whether to look at the rest.
-        guess = GuessedUnit(unit, options.sensor_size or size)
+        guess = GuessedUnit(unit, options.sensor_size or size, extent)
         guess.add(convert(first))
         if guess.objection():
             deque(blocks(Findings()), maxlen=0)

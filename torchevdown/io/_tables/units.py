@@ -25,6 +25,7 @@ _TYPICAL = 3
 _FEWEST_EVENTS = 100  # of which a rate says anything
 _MANY_EVENTS = 100_000
 _LONG_SPAN = 1800e6
+_LARGEST_SIDE = 2048  # An extent past it is from a stray.
 
 
 def parse_unit(text: str) -> str | None:
@@ -102,9 +103,8 @@ def to_microseconds(t: np.ndarray, unit: str, offset: int) -> np.ndarray:
 class GuessedUnit:
     """Follows the events that a guessed unit gives, to see if a camera could have made them."""
 
-    def __init__(self, unit: str, size: Size | None) -> None:
-        self._unit, self._size = unit, size
-        self._extent = 1, 1
+    def __init__(self, unit: str, size: Size | None, least_extent: Size) -> None:
+        self._unit, self._size, self._extent = unit, size, least_extent
         self._events = self._first = self._last = 0
         self._elapsed = 0  # the sum of the steps forward, which a clock reset does not shorten
         self._are_thousands = True
@@ -119,7 +119,7 @@ class GuessedUnit:
             self._elapsed += int(np.diff(t, prepend=self._last).clip(0).sum())
         self._are_thousands = self._are_thousands and not ((t - self._first) % 1000).any()
         self._events, self._last = self._events + len(t), int(t[-1])
-        if self._size is None and max(block.extent) < 1 << 13:
+        if self._size is None and max(block.extent) <= _LARGEST_SIDE:
             self._extent = (
                 max(self._extent[0], block.extent[0]),
                 max(self._extent[1], block.extent[1]),
