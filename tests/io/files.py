@@ -113,6 +113,7 @@ FILES = {
         path, arrays_of(events, "left/", t_offset=0), {"/": {"geometry": "64x48", "units": "us"}}
     ),
     "atis.mat": _matlab,
+    "plain.mat": lambda path, events: scipy.io.savemat(path, {**arrays_of(events), "units": "us"}),
     "list.bag": lambda path, events: save_bag(path, {"/events": events}),
     "lz4.bag": lambda path, events: save_bag(path, {"/events": events}, "evt3", compression="LZ4"),
     "list.mcap": lambda path, events: save_bag(path, {"/events": events}),

@@ -113,7 +113,7 @@ def test_one_wild_time_is_called_corrupt_and_gets_no_hint(npy, time):
 
 @pytest.mark.parametrize("suffix", [".npy", ".h5", ".aedat4"])
 def test_file_to_file_holds_only_a_part_of_the_events(tmp_path, suffix):
-    events = random_events(2_000_000)
+    events = random_events(3_000_000)
     write(tmp_path / f"in{suffix}", events, SIZE)
     next(iter(Reader(tmp_path / f"in{suffix}")))  # Imports are not what is measured.
     tracemalloc.start()
