@@ -14,24 +14,30 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from PIL import Image
 
 from torchevdown.arguments import whole_number
 from torchevdown.checks import check_events, extent
-from torchevdown.events import LATEST_TIME, Events, Form
+from torchevdown.events import LATEST_TIME, EventFormat, Events
 from torchevdown.grid import Size, as_sensor_size
 from torchevdown.io._excerpts import events_between
 
 if TYPE_CHECKING:
-    from torchevdown.downscalers.base import Downscaler
+    from torchevdown.methods import Method
 
-ON_COLOUR, OFF_COLOUR = "#d95f02", "#1f5fa8"
+__all__ = ["Animation", "animate", "compare", "draw_events"]
+
+ON_COLOUR, OFF_COLOUR, BOX_COLOUR = "#d95f02", "#1f5fa8", "#00803c"
+# Labels come about 20 times a second, so a box stays for this many microseconds after its time.
+BOX_LIFETIME = 50_000
 # Methods also get this many microseconds on each side of what is shown, to settle and look ahead.
 MARGIN = 250_000
 MOST_FRAMES = 1000
 _PANEL_INCHES, _TITLE_INCHES, _MOST_COLUMNS = 3.0, 0.55, 4
+_BOX = np.dtype([(name, "f8") for name in "txywh"])  # A time of NaN is "always".
 
-Recording = np.ndarray | Events | Iterable[np.ndarray]
+EventSource = np.ndarray | Events | Iterable[np.ndarray]
 
 
 class Picture(Figure):
@@ -44,12 +50,25 @@ class Picture(Figure):
 
 
 class Animation:
-    """A looping GIF, which a notebook shows."""
+    """A looping GIF, which a notebook shows.
+
+    Args:
+        frames: Its images.
+        fps: How many of them a second.
+    """
 
     def __init__(self, frames: list[Image.Image], fps: int) -> None:
         self.frames, self.fps = frames, fps
 
     def save(self, file: str | os.PathLike[str] | BinaryIO) -> None:
+        """Write the GIF.
+
+        Args:
+            file: A path, or an open binary file.
+
+        Raises:
+            OSError: It cannot be written.
+        """
         first, *rest = self.frames
         first.save(file, "GIF", save_all=True, append_images=rest, duration=1000 / self.fps, loop=0)
 
@@ -64,18 +83,20 @@ class _Panel(NamedTuple):
     events: np.ndarray
     size: Size
     times: np.ndarray  # from the recording's first event
+    boxes: np.ndarray  # of _BOX, with times from that event too
 
     def between(self, start: int, stop: int) -> np.ndarray:
         return self.events[slice(*self.times.searchsorted((start, stop)))]
 
 
 def compare(
-    events: Recording,
+    events: EventSource,
     sensor_size: Sequence[int],
-    downscalers: Mapping[str, Downscaler],
+    downscalers: Mapping[str, Method],
     *,
     start: int = 0,
     duration: int = 50_000,
+    boxes: np.ndarray | None = None,
 ) -> Figure:
     """The original beside each downscaler's output. ON is orange and OFF is blue.
 
@@ -85,27 +106,54 @@ def compare(
         downscalers: By the title that each is to have.
         start: In microseconds after the first event.
         duration: How many microseconds to show.
+        boxes: To draw on each panel, in the sensor's pixels: records with `x`, `y`, `w` and `h`,
+            or rows of those four. If records have a time, `t` or `ts`, the latest are drawn.
+
+    Returns:
+        A Matplotlib figure, which a notebook shows and `savefig` writes.
+
+    Raises:
+        ValueError: The window is past the end of the recording, or an argument is out of range.
     """
-    panels = _panels(events, sensor_size, downscalers, start, duration)
+    panels = _panels(events, sensor_size, downscalers, start, duration, boxes)
     figure = _empty_figure(panels)
     _show(figure, panels, start, start + _recorded(panels, start, duration))
     return figure
 
 
 def animate(
-    events: Recording,
+    events: EventSource,
     sensor_size: Sequence[int],
-    downscalers: Mapping[str, Downscaler],
+    downscalers: Mapping[str, Method],
     *,
     start: int = 0,
     duration: int = 1_000_000,
     frames: int = 25,
     fps: int = 10,
+    boxes: np.ndarray | None = None,
 ) -> Animation:
-    """`compare` in motion: `duration`, or as much of it as was recorded, cut into `frames`."""
+    """`compare` in motion: `duration`, or as much of it as was recorded, cut into `frames`.
+
+    Args:
+        events: A recording, or its chunks in order, such as a `torchevdown.io.Reader`.
+        sensor_size: `(width, height)` or `(width, height, 2)`.
+        downscalers: By the title that each is to have.
+        start: In microseconds after the first event.
+        duration: How many microseconds to show.
+        frames: How many pictures to cut that into, up to 1,000.
+        fps: How many of them to play a second, up to 50.
+        boxes: To draw on each panel, in the sensor's pixels: records with `x`, `y`, `w` and `h`,
+            or rows of those four. If records have a time, `t` or `ts`, the latest are drawn.
+
+    Returns:
+        An animation, which a notebook shows and `save` writes as a GIF.
+
+    Raises:
+        ValueError: The window is past the end of the recording, or an argument is out of range.
+    """
     whole_number("frames", frames, 1, MOST_FRAMES)
     whole_number("fps", fps, 1, 50)
-    panels = _panels(events, sensor_size, downscalers, start, duration)
+    panels = _panels(events, sensor_size, downscalers, start, duration, boxes)
     duration = _recorded(panels, start, duration)
     step = math.ceil(duration / frames)
     figure, images = _empty_figure(panels), []
@@ -119,7 +167,17 @@ def animate(
 
 
 def draw_events(axes: Axes, events: np.ndarray, sensor_size: Sequence[int], title: str) -> None:
-    """Draw all of `events` as one image, in place of any that `axes` holds."""
+    """Draw all of `events` as one image, in place of any that `axes` holds.
+
+    Args:
+        axes: Matplotlib's.
+        events: A structured array.
+        sensor_size: `(width, height)` or `(width, height, 2)`.
+        title: Plain text, to which the size and the count are added.
+
+    Raises:
+        ValueError: An event lies outside the sensor.
+    """
     size = as_sensor_size(sensor_size)
     for image in list(axes.images):
         image.remove()
@@ -135,7 +193,7 @@ def _colours(events: np.ndarray, size: Size) -> np.ndarray:
     """The hue shows a pixel's mix of polarities, and the strength its number of events."""
     image = np.full((size[1], size[0], 3), 255, np.uint8)
     if len(events):
-        columns = Form.of(events).columns(events)
+        columns = EventFormat.of(events).columns(events)
         check_events(columns, size)
         places = columns.y.astype(np.int64) * size[0] + columns.x.astype(np.int64)
         pixels, which, counts = np.unique(places, return_inverse=True, return_counts=True)
@@ -147,30 +205,47 @@ def _colours(events: np.ndarray, size: Size) -> np.ndarray:
 
 
 def _panels(
-    events: Recording,
+    events: EventSource,
     sensor_size: Sequence[int],
-    downscalers: Mapping[str, Downscaler],
+    downscalers: Mapping[str, Method],
     start: int,
     duration: int,
+    boxes: np.ndarray | None,
 ) -> list[_Panel]:
     size = as_sensor_size(sensor_size)
     start = whole_number("start (in microseconds)", start, 0, LATEST_TIME)
     stop = start + whole_number("duration (in microseconds)", duration, 1, LATEST_TIME)
     excerpt, origin = events_between(_as_chunks(events), start, stop, MARGIN)
+    known = np.empty(0, _BOX) if boxes is None else _as_boxes(boxes, origin)
 
-    def panel(name: str, shown: np.ndarray, shown_size: Sequence[int] | None) -> _Panel:
-        shown_size = shown_size or extent(Form.of(shown).columns(shown))
-        return _Panel(name, shown, as_sensor_size(shown_size), shown["t"].astype(np.int64) - origin)
+    def panel(name: str, down: Method | None) -> _Panel:
+        shown, shown_size = (excerpt, size) if down is None else (down(excerpt), down.output_size)
+        columns = EventFormat.of(shown).columns(shown)
+        mapped = down.map_boxes(known) if down is not None and len(known) else known
+        times = columns.t.astype(np.int64) - origin
+        return _Panel(name, shown, as_sensor_size(shown_size or extent(columns)), times, mapped)
 
-    outputs = [panel(name, down(excerpt), down.output_size) for name, down in downscalers.items()]
-    return [panel("original", excerpt, size), *outputs]
+    return [panel("original", None), *(panel(name, down) for name, down in downscalers.items())]
 
 
-def _as_chunks(events: Recording) -> Iterable[np.ndarray]:
+def _as_boxes(boxes: np.ndarray, origin: int) -> np.ndarray:
+    boxes = np.asarray(boxes)
+    names = boxes.dtype.names or ()
+    if not (set("xywh") <= set(names) if names else boxes.shape[1:] == (4,)):
+        raise ValueError("boxes must be records with x, y, w and h, or rows of those four")
+    known = np.empty(len(boxes), _BOX)
+    for index, name in enumerate("xywh"):
+        known[name] = boxes[name] if names else boxes[:, index]
+    time = next((name for name in ("t", "ts") if name in names), None)
+    known["t"] = np.nan if time is None else boxes[time].astype(np.int64) - origin
+    return known
+
+
+def _as_chunks(events: EventSource) -> Iterable[np.ndarray]:
     whole = events.numpy() if isinstance(events, Events) else events
     if not isinstance(whole, np.ndarray):
         return whole
-    times = Form.of(whole).columns(whole).t
+    times = EventFormat.of(whole).columns(whole).t
     return [whole[np.argsort(times, kind="stable")] if (times[1:] < times[:-1]).any() else whole]
 
 
@@ -192,6 +267,19 @@ def _empty_figure(panels: Sequence[_Panel]) -> Figure:
 
 
 def _show(figure: Figure, panels: Sequence[_Panel], start: int, stop: int) -> None:
+    times = panels[0].boxes["t"]
+    latest = times[times < stop].max(initial=start - BOX_LIFETIME)
     for axes, panel in zip(figure.axes, panels, strict=True):
         draw_events(axes, panel.between(start, stop), panel.size, panel.name)
+        _draw_boxes(axes, panel.boxes[(panel.boxes["t"] == latest) | np.isnan(panel.boxes["t"])])
     figure.supxlabel(f"{start / 1000:,.1f} to {stop / 1000:,.1f} ms", fontsize=9)
+
+
+def _draw_boxes(axes: Axes, boxes: np.ndarray) -> None:
+    for patch in list(axes.patches):
+        patch.remove()
+    axes.set_autoscale_on(False)  # A box may reach past the sensor.
+    for _, x, y, width, height in boxes.tolist():
+        # The image has the middles of its pixels at whole numbers, and a box has their edges.
+        corner = x - 0.5, y - 0.5
+        axes.add_patch(Rectangle(corner, width, height, fill=False, color=BOX_COLOUR, lw=1.5))

@@ -44,3 +44,8 @@ def cli(capsys):
 def source(tmp_path):
     write(tmp_path / "in.raw", EVENTS, SIZE)
     return tmp_path / "in.raw"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"

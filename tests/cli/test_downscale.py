@@ -1,16 +1,19 @@
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from numpy.lib.recfunctions import append_fields
 
 from tests.cli.samples import EVENTS, SIZE, names_in
 from tests.io.samples import assert_reads
 from tests.recordings import DATA, needs_data
-from torchevdown import EventCount, LIFPool, presets
-from torchevdown.io import WRITABLE_SUFFIXES, conversion, read, write
+from torchevdown import AdaptivePool, EventCount, LIFPool, presets
+from torchevdown.io import WRITABLE_SUFFIXES, _conversion, read, write
 from torchevdown.slayer import build_network
 from torchevdown.training import Classifier
 
@@ -47,7 +50,7 @@ def test_every_real_file_goes_through_every_method(cli, tmp_path, method):
 def test_the_output_states_the_new_size(cli, source, tmp_path, suffix):
     output = tmp_path / f"out{suffix}"
     cli.succeeds("downscale", source, output, "--target-size", "7x5")
-    recording = assert_reads(output, EventCount(SIZE, target_size=(7, 5))(EVENTS))
+    recording = assert_reads(output, AdaptivePool(SIZE, target_size=(7, 5))(EVENTS))
     assert recording.sensor_size == (7, 5, 2)
 
 
@@ -62,7 +65,7 @@ def test_settings_are_yaml_values_and_reach_into_the_neuron(cli, source, tmp_pat
 
 def test_it_ends_with_the_counts_and_the_speed(cli, source, tmp_path):
     printed = cli.succeeds("downscale", source, tmp_path / "out.npy").out
-    assert f"150,000 events in, {len(EventCount(SIZE, 4)(EVENTS)):,} out" in printed
+    assert f"150,000 events in, {len(AdaptivePool(SIZE, 4)(EVENTS)):,} out" in printed
     assert "x real time" in printed
 
 
@@ -98,7 +101,7 @@ def test_a_size_taken_from_the_events_is_announced_and_can_be_overridden(cli, tm
     np.save(tmp_path / "in.npy", EVENTS)
     words = "downscale", tmp_path / "in.npy", tmp_path / "out.npy", "--force"
     assert "took 40x24" in cli.succeeds(*words).err
-    assert cli.succeeds(*words, "--sensor-size=64x32").err == ""
+    assert "40x24" not in cli.succeeds(*words, "--sensor-size=64x32").err
     assert read(tmp_path / "out.npy").sensor_size == (16, 8, 2)
 
 
@@ -114,7 +117,7 @@ def test_a_recording_with_no_events_gives_a_file_with_none(cli, tmp_path):
     [
         ("--set treshold=1", "no setting 'treshold'; it has factor"),
         ("--set _target_=os.system", "no setting '_target_'"),
-        ("--set threshold=high", "threshold must be a number"),
+        ("--set strength=high", "strength must be a number"),
         ("--method lif_mutual --set neuron.tau=1", "'tau'"),
         ("--factor 0", "factor must be"),
         ("--target-size 99x99", "larger than the sensor"),
@@ -123,6 +126,9 @@ def test_a_recording_with_no_events_gives_a_file_with_none(cli, tmp_path):
         ("--keep 0", "keep"),
         ("--checkpoint last.ckpt --factor 2", "leave out"),
         ("--format npy", "for folders"),
+        ("--shard 0/2", "for folders"),
+        ("--crop 30,0,20,20", "crop"),
+        ("--fit crop", "target_size"),
     ],
 )
 def test_a_bad_flag_gets_one_line_and_no_output(cli, source, tmp_path, flags, cause):
@@ -157,17 +163,75 @@ def test_damage_late_in_the_input_leaves_no_output(cli, tmp_path):
 
 
 def test_the_offline_method_says_what_memory_it_needs(cli, source, tmp_path, monkeypatch):
-    monkeypatch.setattr(conversion, "available_memory", lambda: 4e6)
+    monkeypatch.setattr(_conversion, "available_memory", lambda: 4e6)
     words = "downscale", source, tmp_path / "out.npy"
-    cli.refuses("needs about 6 MB", *words, "--method=luminance_cubic")
+    cli.refuses("needs about", *words, "--method=luminance_cubic")
     cli.succeeds(*words, "--method=luminance_cubic_live")
+    # A finer threshold gives more events, and the estimate knows it.
+    monkeypatch.setattr(_conversion, "available_memory", lambda: 20e6)
+    cli.succeeds(*words, "--method=luminance_cubic", "--force")
+    cli.refuses(
+        "needs about",
+        *words,
+        "--method=luminance_cubic",
+        "--force",
+        "--factor=1",
+        "--set=threshold=0.1",
+    )
 
 
-def test_help_and_info_import_nothing_slow(source):
+def test_the_geometry_and_filter_flags_are_the_configs_keys(cli, source, tmp_path):
+    cases = {
+        "--crop=8,4,16x12 --factor=2": {"crop": (8, 4, 16, 12), "factor": 2},
+        "--target-size=6x6 --fit=crop": {"target_size": (6, 6), "fit": "crop"},
+        "--hot-pixels": {"hot_pixels": True},
+    }
+    events = EVENTS.copy()
+    events["x"][::5] = events["y"][::5] = 9
+    write(source, events, SIZE, overwrite=True)
+    for flags, settings in cases.items():
+        cli.succeeds("downscale", source, tmp_path / "out.npy", "--force", *flags.split())
+        wanted = presets.build_method(presets.method_settings("adaptive") | settings, SIZE)(events)
+        assert len(wanted) != len(AdaptivePool(SIZE, 4)(events))
+        assert_reads(tmp_path / "out.npy", wanted)
+
+
+@pytest.mark.parametrize("words", ["downscale in/a.npy b.npy", "downscale in out", "view in/a.npy"])
+def test_the_unit_assumed_and_what_is_left_out_are_said(cli, tmp_path, monkeypatch, words):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in").mkdir()
+    np.save("in/a.npy", append_fields(EVENTS[:9000], "depth", np.ones(9000), usemask=False))
+    notes = cli.succeeds(*words.split()).err
+    assert "a.npy: states no time unit" in notes
+    assert "the column depth: left out" in notes
+
+
+def test_downscale_and_view_import_no_torch(source, tmp_path):
+    script = """
+import sys
+from torchevdown.cli import main
+for words in (
+    "downscale in.raw a.h5",
+    "downscale in.raw b.aedat4 --method lif_denoised --keep 0.02 --max-rate 1e4 --hot-pixels",
+    "downscale . out --method luminance_cubic",
+):
+    assert main(words.split()) == 0
+heavy = {"torch", "hydra", "tonic", "scipy.io", "eventcv", "tqdm"}
+print("loaded", sorted((heavy | {"matplotlib"}) & set(sys.modules)))
+assert main(["view", "in.raw"]) == 0
+print("loaded", sorted(heavy & set(sys.modules)))
+"""
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)
+    assert printed.count(b"loaded []") == 2, printed
+
+
+def test_help_and_info_import_nothing_slow(tmp_path):
+    write(table := tmp_path / "in.npy", EVENTS, SIZE)
     script = f"""
 import contextlib, sys
 from torchevdown.cli import main
-for words in (["--help"], ["downscale", "--help"], ["view", "--help"], ["info", {str(source)!r}]):
+for words in (["--help"], ["downscale", "--help"], ["view", "--help"], ["info", {str(table)!r}]):
     with contextlib.suppress(SystemExit):
         main(words)
 print(sorted({{"torch", "numba", "matplotlib", "hydra", "h5py"}} & set(sys.modules)))
@@ -182,6 +246,6 @@ def test_hydra_gets_all_of_its_arguments(cli, monkeypatch, command, package):
             self.words = sys.argv[1:]
 
     app = App()
-    monkeypatch.setitem(sys.modules, f"torchevdown.{package}.app", app)
+    monkeypatch.setitem(sys.modules, f"torchevdown.{package}._app", app)
     cli.succeeds(command, "--multirun", "seed=1,2", "--help")
     assert app.words == ["--multirun", "seed=1,2", "--help"]

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from PIL import Image, ImageColor
 
 from tests.cli.samples import EVENTS, SIZE
+from tests.layouts import prophesee_boxes
 from tests.synthetic import events_of
 from torchevdown import EventCount, Events, Funnel
-from torchevdown.pictures import animate, compare
+from torchevdown.pictures import BOX_COLOUR, animate, compare
 
 
 def images(figure):
@@ -47,3 +49,22 @@ def test_empty_outputs_and_dollar_signs_are_drawn(events):
 def test_an_event_outside_the_sensor_is_refused():
     with pytest.raises(ValueError, match="outside the 8x8 sensor"):
         compare(EVENTS, (8, 8), {})
+
+
+def test_the_latest_boxes_are_drawn_on_each_panel_in_its_own_pixels():
+    boxes = prophesee_boxes([(10_000, 0, 0, 4, 4), (30_000, 8, 4, 12, 8), (90_000, 1, 1, 2, 2)])
+
+    def drawn(start):
+        figure = compare(EVENTS, SIZE, {"funnel": Funnel(SIZE, 4)}, start=start, boxes=boxes)
+        return [[patch.get_bbox().bounds for patch in axes.patches] for axes in figure.axes]
+
+    assert drawn(0) == [[(7.5, 3.5, 12, 8)], [(1.5, 0.5, 3, 2)]]
+    assert drawn(500_000) == [[], []]
+
+
+def test_view_takes_a_box_file(cli, source, tmp_path):
+    np.save(tmp_path / "boxes.npy", prophesee_boxes([(0, 8, 4, 12, 8)]))
+    cli.succeeds("view", source, tmp_path / "a.png", "--boxes", tmp_path / "boxes.npy")
+    with Image.open(tmp_path / "a.png") as image:
+        assert (np.asarray(image.convert("RGB")) == ImageColor.getrgb(BOX_COLOUR)).all(2).any()
+    cli.refuses("not a box file", "view", source, tmp_path / "b.png", "--boxes", source)

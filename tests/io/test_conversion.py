@@ -1,13 +1,14 @@
 import subprocess
 import sys
+import threading
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 from tests.io.samples import SIZE, assert_reads, assert_same, random_events
 from torchevdown import Funnel
-from torchevdown.io import Conversion, Reader, downscale_file, write
-from torchevdown.io._excerpts import first_events
+from torchevdown.io import Conversion, EventFileError, Reader, downscale_file, write
 
 EVENTS = random_events(200_000)
 
@@ -33,11 +34,20 @@ def test_a_downscaler_that_does_not_fit_the_file_is_refused(source, tmp_path, si
         downscale_file(source, tmp_path / "out.h5", Funnel(size, 2))
 
 
-def test_a_sample_stops_early_and_leaves_the_reader_usable(source):
-    reader = Reader(source)
-    assert_same(first_events(reader, 70_000), EVENTS[:70_000])
-    assert reader.progress < 1
-    assert_same(np.concatenate(list(reader)), EVENTS)
+@pytest.mark.parametrize("failure", [None, "reading", "the caller"])
+def test_no_thread_outlives_the_call(tmp_path, failure):
+    def stop(_):
+        if failure == "the caller":
+            raise KeyboardInterrupt
+
+    events = random_events(1_500_000)
+    events["t"][-1] *= failure != "reading"
+    np.save(tmp_path / "in.npy", events)
+    threads = threading.active_count()
+    with pytest.raises((EventFileError, KeyboardInterrupt)) if failure else nullcontext():
+        downscale_file(tmp_path / "in.npy", tmp_path / "out.raw", Funnel(SIZE, 16), progress=stop)
+    assert threading.active_count() == threads
+    assert len(list(tmp_path.iterdir())) == (1 if failure else 2)
 
 
 def test_a_small_file_with_no_size_is_decoded_once(tmp_path):
@@ -52,7 +62,7 @@ def test_a_small_file_with_no_size_is_decoded_once(tmp_path):
 def test_available_memory_respects_ulimit():
     script = """
 import resource
-from torchevdown.io.memory import available_memory
+from torchevdown.io._resources import available_memory
 resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
 print(available_memory())
 """

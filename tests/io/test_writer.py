@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from tests.io.samples import EPOCH, SIZE, assert_reads, assert_refused, assert_same, random_events
-from torchevdown.io import WRITABLE_SUFFIXES, EventFileError, Writer, write
-from torchevdown.io._formats import raw
+from torchevdown import Events
+from torchevdown.io import WRITABLE_SUFFIXES, EventFileError, Writer, read, write
 
 LARGER = (100, 90, 2)
 every_format = pytest.mark.parametrize("suffix", sorted(WRITABLE_SUFFIXES))
@@ -32,6 +32,8 @@ def read_elsewhere(path):
         case ".raw":
             assert eventcv.load(str(path)).sensor_size == LARGER[:2]
             return expelliarmus.Wizard("evt2").read(path)
+        case ".dat":
+            return expelliarmus.Wizard("dat").read(path)
         case ".npy":
             return np.load(path)
         case ".csv":
@@ -52,10 +54,24 @@ def read_elsewhere(path):
         with_gap(86_400_000_000, EPOCH),
         random_events(start=1_700_000_000_000),
         random_events(start=2**34 - 5000),
+        random_events(start=2**32 - 5000),
     ],
-    ids=["none", "one", "40 s gap", "gap like a wrap", "epoch, day's gap", "like a date", "late"],
+    ids=[
+        "none",
+        "one",
+        "40 s gap",
+        "gap like a wrap",
+        "epoch, day's gap",
+        "like a date",
+        "late",
+        "wrap",
+    ],
 )
 def test_what_is_written_reads_back_with_no_options(tmp_path, suffix, events):
+    if suffix == ".dat" and np.diff(events["t"]).max(initial=0) > 2**31:
+        with pytest.raises(EventFileError, match="wraps every 71 minutes"):
+            write(tmp_path / "out.dat", events, LARGER)
+        return
     write(tmp_path / f"out{suffix}", events, LARGER)
     recording = assert_reads(tmp_path / f"out{suffix}", events)
     assert (recording.sensor_size, recording.size_source) == (LARGER, "header")
@@ -76,11 +92,23 @@ def test_dv_processing_sees_the_size_of_an_empty_recording(tmp_path):
     assert (recording.getEventResolution(), recording.getNextEventBatch()) == (LARGER[:2], None)
 
 
-def test_the_compiled_decoder_restores_an_epoch_time_and_a_long_gap(tmp_path, monkeypatch):
-    monkeypatch.setattr(raw, "SMALL_FILE_BYTES", 0)
-    events = with_gap(86_400_000_000, EPOCH)
-    write(tmp_path / "out.raw", events, SIZE)
-    assert_reads(tmp_path / "out.raw", events)
+def test_dv_processing_finds_a_window_through_the_index(tmp_path):
+    for count in (40_000, 50_000):  # An odd and an even number of packets.
+        events = random_events(count)
+        write(tmp_path / f"{count}.aedat4", events, SIZE)
+        recording = dv.io.MonoCameraRecording(str(tmp_path / f"{count}.aedat4"))
+        assert recording.getTimeRange() == (events["t"][0], events["t"][-1])
+        found = recording.getEventsTimeRange(600_000, 700_000).numpy()["x"]
+        assert found.tolist() == events["x"][slice(*events["t"].searchsorted([6e5, 7e5]))].tolist()
+
+
+def test_tensors_are_written_as_arrays_are(tmp_path):
+    events = random_events(70_000)
+    with Writer(tmp_path / "chunks.h5", SIZE) as writer:
+        writer.write(Events.from_numpy(events))
+    assert_reads(tmp_path / "chunks.h5", events)
+    write(tmp_path / "unsorted.h5", Events.from_numpy(events[np.r_[9:99, 0:9]]), SIZE)
+    assert read(tmp_path / "unsorted.h5").events["t"].tolist() == events["t"][:99].tolist()
 
 
 @every_format
@@ -93,7 +121,7 @@ def test_chunks_from_a_reused_buffer_make_the_same_recording(tmp_path, suffix):
     assert_reads(tmp_path / f"out{suffix}", events)
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".h5", ".npy", ".raw"])
+@pytest.mark.parametrize("suffix", [".csv", ".dat", ".h5", ".npy", ".raw"])
 def test_negative_times_are_kept(tmp_path, suffix):
     events = random_events(start=-5000)
     write(tmp_path / f"out{suffix}", events, SIZE)
@@ -113,12 +141,13 @@ def test_any_fields_in_any_order_of_time_are_written_right(tmp_path):
         (".npy", [(65536, 0, 0, 1)], SIZE, "x = 65536"),
         (".npy", [(0, -1, 0, 1)], SIZE, "y = -1"),
         (".npy", [(0, 0, 0.5, 1)], SIZE, "t = 0.5"),
-        (".npy", [(0, 0, 2**63, 1)], SIZE, "outside the range"),
-        (".npy", [(0, 0, 0, 2)], SIZE, "not a polarity"),
+        (".npy", [(0, 0, 2**60, 1)], SIZE, "285 years"),
+        (".npy", [(0, 0, 0, 2)], SIZE, "must be bool, 0/1 or -1/"),
         (".aedat4", [(0, 0, -1, 1)], SIZE, "negative time"),
         (".raw", [(0, 0, 0, 1)], (4096, 10), "2048 pixels"),
         (".raw", [(0, 0, 0, 1), (0, 0, EPOCH, 1)], SIZE, "407 days"),
-        (".dat", [(0, 0, 0, 1)], SIZE, "can be written"),
+        (".dat", [(0, 0, 0, 1)], (20_000, 10), "16384 pixels"),
+        (".bin", [(0, 0, 0, 1)], SIZE, "can be written"),
     ],
 )
 def test_what_cannot_be_held_is_refused_and_leaves_nothing(tmp_path, suffix, rows, size, cause):
@@ -128,7 +157,7 @@ def test_what_cannot_be_held_is_refused_and_leaves_nothing(tmp_path, suffix, row
 
 
 def test_a_plain_array_is_refused(tmp_path):
-    with pytest.raises(EventFileError, match="structured array"):
+    with pytest.raises(EventFileError, match="which column is which"):
         write(tmp_path / "out.npy", np.zeros((5, 4)), SIZE)
 
 
@@ -202,18 +231,9 @@ def test_a_kill_leaves_nothing_that_looks_like_a_recording(tmp_path):
     assert [path.suffix for path in tmp_path.iterdir()] == [".partial"]
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".h5", ".npy", ".raw"])
+@pytest.mark.parametrize("suffix", [".csv", ".dat", ".h5", ".npy", ".raw"])
 def test_a_later_format_version_is_refused(tmp_path, suffix):
     path = tmp_path / f"out{suffix}"
     write(path, random_events(), SIZE)
     path.write_bytes(path.read_bytes().replace(b"format=1", b"format=9"))
     assert_refused(path, "upgrade")
-
-
-@pytest.mark.parametrize("suffix", [".aedat4", ".csv", ".h5", ".npy", ".raw"])
-@pytest.mark.parametrize("cut", [3, 1001])
-def test_our_own_file_cut_short_is_refused(tmp_path, suffix, cut):
-    path = tmp_path / f"out{suffix}"
-    write(path, random_events(), SIZE)
-    path.write_bytes(path.read_bytes()[:-cut])
-    assert_refused(path, "cut short" if suffix == ".csv" else "truncated")

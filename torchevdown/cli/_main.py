@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -25,7 +26,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[0] in _HYDRA_APPS:
             return _run_hydra_app(words[0], words[1:])
         arguments = _parser(chosen=words[0]).parse_args(words)
-        return arguments.run(arguments)
+        from torchevdown.io import EventFileWarning
+
+        # The commands print the reader's notes, which say the same.
+        with warnings.catch_warnings(action="ignore", category=EventFileWarning):
+            return arguments.run(arguments)
     except USER_ERRORS as error:
         note(f"torchevdown: {one_line(error)}")
         return 1

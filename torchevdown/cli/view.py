@@ -6,6 +6,7 @@ from typing import Any
 
 from torchevdown.arguments import number, one_of
 from torchevdown.cli import flags
+from torchevdown.cli.messages import print_notes
 
 _LONGEST_SECONDS = 1e9
 
@@ -17,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--start", type=float, default=0.0, metavar="SECONDS", help="after the first event")
     add("--duration", type=float, metavar="SECONDS", help="default 0.05, or 1 for a .gif")
     add("--frames", type=int, default=25, metavar="N", help="of a .gif (default 25)")
+    add("--boxes", type=Path, metavar="FILE", help="draw these: a .npy, Pascal VOC or YOLO")
     add("--force", action="store_true", help="replace OUT if it exists")
     flags.add_method_options(parser, several=True)
     flags.add_rate_limit(parser)
@@ -24,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from torchevdown.io.destination import Destination
+    from torchevdown.io._destination import Destination
+    from torchevdown.io._labels import read_boxes
 
     reader = flags.open_reader(arguments.input, arguments)
     output = arguments.output or Path(f"{reader.path.stem}.png")
@@ -37,16 +40,20 @@ def run(arguments: argparse.Namespace) -> int:
     from torchevdown import pictures
 
     size = flags.announced_size(reader)
+    if arguments.boxes:
+        window["boxes"] = read_boxes(arguments.boxes, size)
     names = arguments.method or [str(arguments.checkpoint or arguments.default_method)]
     downscalers = {
-        Path(name).name: flags.make_downscaler(arguments, size, reader, name) for name in names
+        Path(name).name: flags.make_downscaler(arguments, size, reader, name, as_module=False)
+        for name in names
     }
-    with destination as partial:
+    with destination.writing() as partial:
         if suffix == ".gif":
             frames = arguments.frames
             pictures.animate(reader, size, downscalers, frames=frames, **window).save(partial)
         else:
             pictures.compare(reader, size, downscalers, **window).savefig(partial, format="png")
+    print_notes(reader)
     print(output)
     return 0
 

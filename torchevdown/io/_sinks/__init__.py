@@ -1,6 +1,7 @@
 """One module for each format that can be written, imported only when a file needs it."""
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol
@@ -9,10 +10,12 @@ import numpy as np
 
 from torchevdown.io._blocks import Size
 from torchevdown.io._errors import EventFileError
+from torchevdown.io._sinks.layout import Template
 
 _MODULES = {
     ".aedat4": "aedat4",
     ".raw": "raw",
+    ".dat": "dat",
     ".h5": "hdf5",
     ".hdf5": "hdf5",
     ".npy": "npy",
@@ -23,7 +26,7 @@ WRITABLE_SUFFIXES = frozenset(_MODULES)
 
 
 class Sink(Protocol):
-    """Encodes events that the writer has checked and found in order."""
+    """Encodes non-empty arrays of ``EVENT_DTYPE`` that the writer has checked."""
 
     def append(self, events: np.ndarray) -> None: ...
 
@@ -34,9 +37,17 @@ class Sink(Protocol):
         """Release the file, complete or not."""
 
 
-def sink_class(path: Path) -> Callable[[Path, Size], Sink]:
-    if path.suffix.lower() not in _MODULES:
+SinkClass = Callable[[Path, Size, Template | None], Sink]
+
+
+@cache
+def sink_class(suffix: str) -> SinkClass:
+    if suffix.lower() not in _MODULES:
         raise EventFileError(
-            f"the suffix {path.suffix!r} is not one that can be written: {', '.join(_MODULES)}"
+            f"the suffix {suffix!r} is not one that can be written: {', '.join(_MODULES)}"
         )
-    return import_module(f"{__name__}.{_MODULES[path.suffix.lower()]}").FileSink
+    return import_module(f"{__name__}.{_MODULES[suffix.lower()]}").FileSink
+
+
+def is_same_format(suffix: str, other: str) -> bool:
+    return _MODULES.get(suffix.lower(), suffix) == _MODULES.get(other.lower())

@@ -18,7 +18,7 @@ _EVT2_MAX_SPAN = 1 << 45  # about a year; each period of silence costs two words
 class FileSink:
     """EVT2, whose clock runs for 4.8 hours and so needs no filler words in a gap."""
 
-    def __init__(self, path: Path, size: Size) -> None:
+    def __init__(self, path: Path, size: Size, template: object) -> None:
         if max(size) > _EVT2_MAX_SIDE:
             raise EventFileError(
                 f"RAW holds at most {_EVT2_MAX_SIDE} pixels a side: use another format"

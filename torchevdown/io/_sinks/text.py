@@ -9,7 +9,7 @@ from torchevdown.io._formats.stamp import make_stamp
 
 
 class FileSink:
-    def __init__(self, path: Path, size: Size) -> None:
+    def __init__(self, path: Path, size: Size, template: object) -> None:
         self._file = path.open("w", encoding="utf-8", newline="")
         self._file.write(f"# {make_stamp(size)}\nx,y,t,p\n")
 

@@ -1,4 +1,4 @@
-"""How much more memory this process may take."""
+"""How much more memory, and how many cores, this process may take."""
 
 import math
 import os
@@ -20,6 +20,18 @@ def available_memory() -> float:
     return room
 
 
+def available_cores() -> int:
+    """The least that the machine, a scheduler such as SLURM, and a container's quota allow."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    for group in _own_groups():
+        with suppress(OSError, ValueError):
+            quota, period = map(int, (group / "cpu.max").read_text().split())
+            cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
 def _number_after(label: str, path: str | Path) -> int:
     return int(re.findall(rf"^{label}\s+(\w+)", Path(path).read_text(), re.MULTILINE)[0])
 
@@ -38,8 +50,14 @@ def _address_space() -> Iterator[int]:
 
 
 def _control_groups() -> Iterator[int]:
-    own = Path(re.findall(r"^0::/(.*)", Path("/proc/self/cgroup").read_text(), re.MULTILINE)[0])
-    for group in (own, *own.parents):
+    for group in _own_groups():
         with suppress(OSError, ValueError):
-            limit = int((_CGROUPS / group / "memory.max").read_text())
-            yield limit - _number_after("anon", _CGROUPS / group / "memory.stat")
+            limit = int((group / "memory.max").read_text())
+            yield limit - _number_after("anon", group / "memory.stat")
+
+
+def _own_groups() -> list[Path]:
+    with suppress(OSError, IndexError):
+        own = Path(re.findall(r"^0::/(.*)", Path("/proc/self/cgroup").read_text(), re.MULTILINE)[0])
+        return [_CGROUPS / group for group in (own, *own.parents)]
+    return []
