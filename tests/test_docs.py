@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import tonic
@@ -56,8 +57,13 @@ def for_slayer(_):
 
 
 def for_study(_):
-    down = Funnel(GESTURE_SIZE, 4)
-    return {"down": down, "other_small": down(gesture_sized())[::2]}
+    down, events = Funnel(GESTURE_SIZE, 4), gesture_sized()
+    pairs = [(events, 0), (events[::2], 1)]
+    model = SimpleNamespace(predict=lambda small: int(len(small) < 100))
+    return {
+        "down": down, "other_small": down(events)[::2], "training_set": pairs, "test_set": pairs,
+        "train_my_model": lambda samples: model,
+    }  # fmt: skip
 
 
 def for_training(_):

@@ -194,6 +194,4 @@ def test_the_previews_are_of_the_trained_settings(trained):
     untrained = "{method:funnel,accuracy:false}"
     (study := open_study(labelled(trained, f"methods=[{untrained},{REACHABLE}]"))).work()
     titles = [axes.get_title() for axes in _previews(study, collect(study)).axes[1:]]
-    assert [title.split("\n")[:2] for title in titles] == [
-        ["funnel_random at factor 4", "keep=0.2"]
-    ]
+    assert [title.splitlines()[0] for title in titles] == ["funnel_random, factor 4, 20%"]

@@ -19,6 +19,7 @@ def test_classes_size_and_length_come_from_the_files_whatever_lies_around(tmp_pa
     save_classes(tmp_path / "data", 5, ".aedat4")
     save_classes(tmp_path / "elsewhere", 5, ".h5", seed=1)
     (tmp_path / "data/left/more").symlink_to(tmp_path / "elsewhere/left")
+    (tmp_path / "data/left/again").symlink_to(tmp_path / "elsewhere/left")
     (tmp_path / "data/labels.csv").write_text("file,label\n0.aedat4,left\n")
     (tmp_path / "data/left/README.txt").write_text("Recorded on a Tuesday.\n")
     (tmp_path / "data/left/._0.aedat4").write_bytes(b"\0\5")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from torchevdown.downscalers import Downscaler
-from torchevdown.grid import make_grid
+from torchevdown.geometry import Geometry
 from torchevdown.presets import build_downscaler
 from torchevdown.study.measures import signed_count_correlation
 from torchevdown.training._data_module import is_learned
@@ -17,25 +17,27 @@ _FIRST_SEED = 10**8
 
 
 def camera_correlation(downscaler: Downscaler, config: dict[str, Any], scenes: int) -> float | None:
-    """The mean over `scenes`, or `None` for a downscaler that is tied to another sensor."""
-    if downscaler.grid.sensor_size != (SIDE, SIDE):
-        if downscaler.fovea or downscaler.target_size or is_learned(downscaler):
+    """The mean over `scenes`, or `None` for a crop or a downscaler tied to another sensor."""
+    geometry = downscaler.geometry
+    if scenes == 0 or (downscaler.grid.cell_of_pixel() < 0).any():
+        return None
+    if geometry.sensor_size != (SIDE, SIDE):
+        if geometry.fovea or geometry.crop or geometry.target_size or is_learned(downscaler):
             return None
         tuned = downscaler.state_dict()
         downscaler = build_downscaler(config, (SIDE, SIDE))
         downscaler.load_state_dict(tuned)
-    geometry = downscaler.factor, downscaler.target_size, downscaler.fovea
-    size = downscaler.grid.width, downscaler.grid.height
+    geometry, size = downscaler.geometry, (downscaler.grid.width, downscaler.grid.height)
     correlations = [
         signed_count_correlation(downscaler(_filmed(index)), _filmed(index, geometry), size)
         for index in range(scenes)
     ]
-    return float(np.mean(correlations)) if scenes else None
+    return float(np.mean(correlations))
 
 
 @lru_cache(maxsize=256)
-def _filmed(index: int, geometry: tuple | None = None) -> np.ndarray:
+def _filmed(index: int, geometry: Geometry | None = None) -> np.ndarray:
     light = scene(index % len(CLASSES), _FIRST_SEED + index)
     if geometry is None:
         return film(light, 2 * index)
-    return film(light, 2 * index + 1, make_grid((SIDE, SIDE), *geometry))  # Its noise is its own.
+    return film(light, 2 * index + 1, geometry.grid)  # Its noise is its own.

@@ -21,7 +21,7 @@ _USUAL = (
 )  # fmt: skip
 _COLOURS = (
     "#7f7f7f", "#ff7f0e", "#1f77b4", "#17becf", "#2ca02c", "#d62728", "#8c564b", "#9467bd",
-    "#bcbd22", "#393b79", "#e377c2", "#005a32", "#e7ba52", "#7b4173", "#6b6ecf", "#ad494a",
+    "#bcbd22", "#393b79", "#e377c2", "#c000c0", "#e7ba52", "#7b4173", "#6b6ecf", "#ad494a",
 )  # fmt: skip
 _MARKERS = "os^vDP*X<>phd"
 _LABELS = {
@@ -76,6 +76,10 @@ class Charts:
                     self.styles[row.method]["color"],
                 )
                 axes.plot([row.events_kept] * 2, ends, color=colour, alpha=0.35)
+        for method, factor in dict.fromkeys((row.method, row.factor) for row in rows):
+            same = [row for row in rows if (row.method, row.factor) == (method, factor)]
+            curve = sorted(map(attrgetter("events_kept", "accuracy"), same))
+            axes.plot(*zip(*curve, strict=True), color=self.styles[method]["color"], linewidth=1)
         self._scatter(axes, rows, "accuracy")
         axes.set_ylabel(f"test {self._metric} (%)")
         if full.accuracy_low is not None:

@@ -93,17 +93,16 @@ def _previews(study: Study, rows: Sequence[Row]) -> Figure:
         by_method[row.method].append(row)
     turns = chain([advice.recommended(rows, study.tolerance)], *zip_longest(*by_method.values()))
     shown = list(dict.fromkeys(filter(None, turns)))[:_MOST_PREVIEWS]
-    chosen = {
-        f"{row.name}\n{f'keep={row.budget:g}' if row.budget else 'default'}": study.downscaler(
-            setting
-        )
-        for row, setting in done
-        if row in shown
-    }
+    chosen = {_caption(row): study.downscaler(setting) for row, setting in done if row in shown}
     events = study.source.samples[0]
     windows, counts = np.unique((events["t"] - events["t"][0]) // _PREVIEW_US, return_counts=True)
     start = int(windows[counts.argmax()]) * _PREVIEW_US
     return compare(events, study.source.sensor_size, chosen, start=start, duration=_PREVIEW_US)
+
+
+def _caption(row: Row) -> str:
+    budget = f", {advice.percent(row.budget)}" if row.budget else ""
+    return f"{row.method}, {f'factor {row.factor}' if row.factor else row.output_size}{budget}"
 
 
 def _save(figure: Figure | None, title: str, folder: Path, name: str) -> str | None:

@@ -15,34 +15,77 @@ from torchevdown.events import LATEST_TIME, EventFormat, Events
 from torchevdown.grid import Size, as_sensor_size
 
 if TYPE_CHECKING:
-    from torchevdown.downscalers import Downscaler
+    from torchevdown.methods import Method
 
-Recording = np.ndarray | Events
+__all__ = [
+    "Density",
+    "events_per_sample",
+    "run_time",
+    "signed_count_correlation",
+    "span",
+    "synaptic_operations",
+    "temporal_density",
+]
 
 
 class Density(NamedTuple):
+    """A temporal density.
+
+    Attributes:
+        mean: The share of pixel-by-millisecond bins that hold an event.
+        deviation: Its standard deviation across pixels.
+    """
+
     mean: float
-    deviation: float  # across pixels
+    deviation: float
 
 
-def events_per_sample(samples: Sequence[Recording]) -> float:
+def events_per_sample(samples: Sequence[np.ndarray | Events]) -> float:
+    """Count events.
+
+    Args:
+        samples: Recordings. Empty ones count too.
+
+    Returns:
+        The mean number of events in one.
+
+    Raises:
+        ValueError: If there are no samples.
+    """
     if len(samples) == 0:
         raise ValueError("there are no samples to count")
     return sum(len(_times(events)) for events in samples) / len(samples)
 
 
-def span(events: Recording) -> tuple[int, int]:
-    """The first event's time, and the time just after the last one's."""
+def span(events: np.ndarray | Events) -> tuple[int, int]:
+    """Find when a recording starts and ends.
+
+    Args:
+        events: In any order.
+
+    Returns:
+        The first event's time, and the time just after the last one's. `(0, 0)` for no events.
+    """
     times = _times(events)
     return (int(times.min()), int(times.max()) + 1) if len(times) else (0, 0)
 
 
 def temporal_density(
-    events: Recording, size: Sequence[int], during: tuple[int, int] | None = None
+    events: np.ndarray | Events, size: Sequence[int], during: tuple[int, int] | None = None
 ) -> Density:
     """The share of pixel-by-millisecond bins that hold an event.
 
-    Give a downscaler's output the `span` of its input as `during`, so that silence counts.
+    Args:
+        events: A recording.
+        size: Of its sensor.
+        during: The start and end of the time to cover. By default, the events' own `span`. Give a
+            downscaler's output the `span` of its input, so that silence counts.
+
+    Returns:
+        The mean over pixels, and the deviation across them.
+
+    Raises:
+        ValueError: If an event is off the sensor.
     """
     size = as_sensor_size(size)
     start, stop = during or span(events)
@@ -56,12 +99,21 @@ def temporal_density(
 
 
 def signed_count_correlation(
-    a: Recording, b: Recording, size: Sequence[int], window: int = 10_000
+    a: np.ndarray | Events, b: np.ndarray | Events, size: Sequence[int], window: int = 10_000
 ) -> float:
     """Pearson's correlation of ON minus OFF counts, for each cell and `window`.
 
-    The windows run from the earliest event of either recording to the latest. The result is 0
-    where one has no variation, such as when it is empty.
+    Args:
+        a: A recording.
+        b: Another, on the same clock.
+        size: Of the sensor of both.
+        window: The windows run from the earliest event of either recording to the latest.
+
+    Returns:
+        From -1 to 1. It is 0 where a recording has no variation, such as when it is empty.
+
+    Raises:
+        ValueError: If an event is off the sensor.
     """
     size = as_sensor_size(size)
     window = whole_number("window (in microseconds)", window, 1, LATEST_TIME)
@@ -82,11 +134,24 @@ def signed_count_correlation(
 
 def run_time(
     downscaler: Callable[[Any], object],
-    samples: Sequence[Recording],
+    samples: Sequence[np.ndarray | Events],
     repeats: int = 3,
     clock: Callable[[], float] = time.perf_counter,
 ) -> float:
-    """Seconds of computing for each second of data: the best of `repeats` passes."""
+    """Time a downscaler.
+
+    Args:
+        downscaler: It is called once first, so compiling does not count.
+        samples: The recordings to give it.
+        repeats: The best of this many passes counts.
+        clock: Gives the time in seconds.
+
+    Returns:
+        Seconds of computing for each second of data.
+
+    Raises:
+        ValueError: If the samples hold no events.
+    """
     seconds = sum(stop - start for start, stop in map(span, samples)) / 1e6
     if seconds == 0:
         raise ValueError("there are no events to time")
@@ -100,17 +165,25 @@ def run_time(
     return min(passes) / seconds
 
 
-def synaptic_operations(downscaler: Downscaler, events: Recording) -> int | None:
-    """The synapses that `events` cross, or `None` for a method that has no neurons."""
+def synaptic_operations(downscaler: Method, events: np.ndarray | Events) -> int | None:
+    """Count the synapses that events cross in a `LIFPool`: the paper's stand-in for energy.
+
+    Args:
+        downscaler: Any method.
+        events: Its input.
+
+    Returns:
+        One for each event, or two with mutual inhibition. `None` for any other method.
+    """
     mutual = getattr(downscaler, "mutual", None)
     return None if mutual is None else len(_times(events)) * (2 if mutual else 1)
 
 
-def _times(events: Recording) -> np.ndarray:
+def _times(events: np.ndarray | Events) -> np.ndarray:
     return EventFormat.of(events).columns(events).t
 
 
-def _parts(events: Recording, size: Size) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _parts(events: np.ndarray | Events, size: Size) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each event's pixel number, time and sign."""
     columns = EventFormat.of(events).columns(events)
     if len(columns.t):

@@ -53,10 +53,9 @@ class ClassFolder:
         folder = Path(root).expanduser()
         self.name, self._options = folder.resolve().name, dict(reader or {})
         paths = [path for path in event_paths(folder) if path.parent != folder]
-        self.data: list[Path] = []
-        sizes, durations, notes = [], [], []
+        found, sizes, durations, notes = [], [], [], []
         for each in open_recordings(paths, self._options):
-            self.data.append(each.path)
+            found.append(each.path)
             ends = [int(time) for chunk in each for time in chunk["t"][[0, -1]]]
             if ends:
                 sizes.append((each.path, each.sensor_size[:2], each.size_source == "header"))
@@ -67,7 +66,10 @@ class ClassFolder:
                 f"{folder} has no subfolders with event files; set data.root to a folder with one "
                 f"subfolder for each class, of {', '.join(sorted(READABLE_SUFFIXES))} files"
             )
-        self.splits, names = _layout(folder, self.data)
+        # A file that links lead to twice counts once, or it could be both trained and tested on.
+        samples = zip(found, *_layout(folder, found), strict=True)
+        distinct = {(path.resolve(), *labels): (path, *labels) for path, *labels in samples}
+        self.data, self.splits, names = map(list, zip(*distinct.values(), strict=True))
         self.classes = sorted(set(names), key=_natural_order)
         self.targets = list(map(self.classes.index, names))
         self.sensor_size = (*common_sensor(sizes), 2)

@@ -100,8 +100,8 @@ def carried_network(source: Classifier, downscaler: Downscaler, splits: Splits) 
             f"model.pretrained sees {old.width}x{old.height} cells, fewer than this downscaler's "
             f"{new.width}x{new.height}; start from a network at full resolution"
         )
-    cells = np.zeros((old.height, old.width), np.int64)
-    cells.ravel()[old.cell_of_pixel()] = new.cell_of_pixel()
+    cells, is_seen = np.full((old.height, old.width), -1), old.cell_of_pixel() >= 0
+    cells.ravel()[old.cell_of_pixel()[is_seen]] = new.cell_of_pixel()[is_seen]
     examples = splits.examples(max(4, _EXAMPLES * 300 // steps))
     small = [downscaler(events) for events in examples]
     after = SpikeBatch.from_events(small, (new.width, new.height), steps)

@@ -10,6 +10,8 @@ from torchevdown.events import TONIC_DTYPE
 from torchevdown.grid import Grid
 from torchevdown.io._formats.library import no_thread_pool
 
+__all__ = ["SimulatedGestures", "film", "scene"]
+
 SIDE = 64
 DURATION_MS = 300
 _FRAME_MS = 6
@@ -38,7 +40,15 @@ def _path(label: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]
 
 
 def scene(label: int, seed: int) -> np.ndarray:
-    """One gesture as linear light from 0 to 1, `[frames, SIDE, SIDE]`."""
+    """Draw one gesture.
+
+    Args:
+        label: An index into `SimulatedGestures.classes`.
+        seed: Decides the path, the hand and the wall.
+
+    Returns:
+        Linear light from 0 to 1, `[frames, 64, 64]`, with a frame every 6 ms.
+    """
     rng = np.random.default_rng([label, seed])
     centre, radius = _path(label, rng)
     pixels = np.arange(SIDE)
@@ -59,7 +69,16 @@ def scene(label: int, seed: int) -> np.ndarray:
 
 
 def film(light: np.ndarray, seed: int, grid: Grid | None = None) -> np.ndarray:
-    """A scene's events. With `grid`, those of a camera that has one pixel for each cell."""
+    """Film a scene with a simulated event camera.
+
+    Args:
+        light: As `scene` gives it.
+        seed: Decides the camera's noise.
+        grid: A downscaler's, for a camera that has one pixel for each of its cells.
+
+    Returns:
+        The events, in time order.
+    """
     if grid is not None:
         for axis, sizes in ((1, grid.row_heights), (2, grid.column_widths)):
             light = np.add.reduceat(light, sizes.cumsum() - sizes, axis)
@@ -83,7 +102,17 @@ def _recording(label: int, seed: int) -> np.ndarray:
 
 
 class SimulatedGestures:
-    """A data set like tonic's that needs no files. The two splits share no scene."""
+    """A data set like tonic's that needs no files: eight gestures, 300 ms each, at 64x64.
+
+    Args:
+        save_to: Not used. tonic's data sets take a folder here.
+        train: The training split, or else the test split. They share no scene.
+        training_samples: The size of the training split.
+        test_samples: The size of the test split.
+
+    Raises:
+        ValueError: If the split's size is not a positive whole number.
+    """
 
     sensor_size = (SIDE, SIDE, 2)
     classes = CLASSES
