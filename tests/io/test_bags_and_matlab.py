@@ -62,6 +62,14 @@ def test_a_bag_whose_recorder_was_killed_before_it_wrote_the_index_is_read(tmp_p
     assert_reads(path, EVENTS, loss="no index")
 
 
+def test_a_ros1_bag_is_read_past_what_its_index_lists(tmp_path):
+    content = save_bag(path := tmp_path / "a.bag", {"/events": EVENTS}).read_bytes()
+    field = content.index(b"chunk_count=") + 12
+    assert content[field] > 1
+    path.write_bytes(content[:field] + b"\1" + content[field + 1 :])
+    assert_reads(path, EVENTS)
+
+
 @pytest.mark.parametrize(
     "variables",
     [

@@ -82,6 +82,15 @@ def test_a_file_that_names_no_chip_gets_its_size_as_a_hint(saved, size):
     assert_hint_works(path, events, "sensor_size", sensor_size=(100, 100))
 
 
+def test_a_stray_does_not_change_the_size_of_a_file_that_names_no_chip(saved):
+    events = random_events(size=(346, 260))
+    address = davis_addresses(events)
+    address[0] = 400 << 12
+    path = saved(".aedat", jaer_file(None, address, events["t"]))
+    assert assert_refused(path, "names no chip").remedies == {"sensor_size": (346, 260)}
+    assert_reads(path, events[1:], loss="1 event outside", sensor_size=(346, 260))
+
+
 def test_the_start_of_a_file_outranks_its_suffix(tmp_path, saved):
     events = random_events(size=(346, 260))
     assert_reads(

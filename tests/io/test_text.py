@@ -128,6 +128,7 @@ def test_one_based_pixels_are_shifted_only_if_they_are_one_based(saved):
         ("#N/A,2,99999,1", "line 202"),
         ("#####,2,99999,1", "line 202"),
         ("1.5,2,99999,1", "x = 1.5"),
+        ("inf,2,99999,1", "x = inf"),
         ("1,2,nan,1", "nan"),
         ("1,2,99999,2", "polarity 2"),
     ],
@@ -226,3 +227,13 @@ def test_a_line_that_is_cut_at_any_point_never_gives_a_wrong_event(saved, row):
 )
 def test_text_that_lies_beside_a_recording_is_not_events(saved, text):
     assert type(assert_refused(saved(".txt", text), "")) is NotEvents
+
+
+@pytest.mark.parametrize("comment", ["# pixel size: 15x15", "# pulse width 9, lamp height 9"])
+def test_other_sizes_in_a_comment_are_not_the_sensors(saved, comment):
+    assert assert_reads(saved(".csv", f"{comment}\n{CLEAN}"), EVENTS).size_source == "extent"
+
+
+def test_an_offset_in_a_comment_is_added(saved):
+    text = f"# t_offset: {EPOCH}\n{CLEAN}"
+    assert_reads(saved(".csv", text), random_events(200, start=EPOCH + 900))

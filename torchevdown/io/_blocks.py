@@ -82,8 +82,11 @@ def make_block(
 def as_coordinates(name: str, values: np.ndarray) -> tuple[np.ndarray, int]:
     """The values as int16, with -1 for one that no sensor has, and their extent."""
     values = np.ascontiguousarray(values)
-    if values.dtype.kind == "f" and (fractions := values[values != np.rint(values)]).size:
-        raise EventFileError(f"{name} = {fractions[0]} is not a whole number")
+    if (
+        values.dtype.kind == "f"
+        and (is_odd := (values != np.rint(values)) | np.isinf(values)).any()
+    ):
+        raise EventFileError(f"{name} = {values[is_odd][0]} is not a whole number")
     highest = values.max().item()
     if highest >= MAX_SIDE or (values.dtype.kind != "u" and values.min() < 0):
         wide = values.astype(np.float64)

@@ -96,7 +96,8 @@ class Reader:
             )
             self._decoder = open_decoder(self.path, self._options)
             self.size_source: SizeSource = "caller" if self._size else "extent"
-            if self._size is None and self._decoder.size is not None:
+            # Some writers put 0x0 for a size that they do not know.
+            if self._size is None and self._decoder.size is not None and all(self._decoder.size):
                 self._size, self.size_source = checked_size(self._decoder.size), "header"
         self.format = self._decoder.format
         self.progress = 0.0

@@ -3,16 +3,17 @@
 import re
 import struct
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from torchevdown.io._blocks import BLOCK_EVENTS, Block, Decoder, Findings, Size, fits, make_block
+from torchevdown.io._blocks import BLOCK_EVENTS, Block, Decoder, Findings, Size, make_block
 from torchevdown.io._errors import EventFileError
 from torchevdown.io._formats.binary import Header, Records, find_ends, read_header
 from torchevdown.io._options import Options, choose_recording
-from torchevdown.io._sensor import Extent
+from torchevdown.io._sensor import allowance
 
 
 class _Address(NamedTuple):
@@ -71,7 +72,7 @@ def _open_jaer(path: Path, header: Header, options: Options) -> Decoder:
     description = header.fields.get("aechip") or header.fields.get("hardwareinterface")
     if not description:
         layout = _layout_of(records)
-        width, height = options.sensor_size or _ask_for_size(records, layout)
+        width, height = _checked_size(records, layout, options.sensor_size)
     elif chip := _find_chip(description):
         layout = _DAVIS if chip.startswith("davis") else _DVS128
         width, height = _CHIP_SIZES[chip]
@@ -80,8 +81,6 @@ def _open_jaer(path: Path, header: Header, options: Options) -> Decoder:
             f"its header names the chip {description}; "
             "AEDAT 2.0 is read for the DVS128 and the DAVIS family"
         )
-    if not description and options.sensor_size:
-        _check_size(records, layout, (width, height))
 
     def blocks(findings: Findings) -> Iterator[Block]:
         for x, y, t, p, progress in _jaer_events(records, layout, findings):
@@ -127,28 +126,24 @@ def _layout_of(records: Records) -> _Address:
     return _DAVIS
 
 
-def _extent(records: Records, layout: _Address, is_sample: bool = False) -> Size:
-    extent = Extent()
-    for x, y, t, p, _ in _jaer_events(records, layout, Findings()):
-        block = make_block(x, y, t, p)
-        extent.add(block.events["x"], block.events["y"], block.extent)
-        if is_sample:
-            break
-    return extent.size() or (1, 1)
-
-
-def _ask_for_size(records: Records, layout: _Address) -> Size:
-    extent = _extent(records, layout)
-    raise EventFileError(
-        "names no chip, so it needs the sensor's size, from whose far corner it counts pixels",
-        sensor_size=next((size for size in layout.sizes if fits(extent, size)), extent),
-    )
-
-
-def _check_size(records: Records, layout: _Address, size: Size) -> None:
+def _checked_size(records: Records, layout: _Address, given: Size | None) -> Size:
     """Pixels past a wrong size would be mirrored to negative ones, which suggest no remedy."""
-    if not fits(_extent(records, layout, is_sample=True), size):
-        _ask_for_size(records, layout)
+
+    def holds_events(size: Size, most_runs: int | None) -> bool:
+        strays = total = 0
+        for x, y, *_ in islice(_jaer_events(records, layout, Findings()), most_runs):
+            strays, total = strays + int(((x >= size[0]) | (y >= size[1])).sum()), total + len(x)
+        return strays <= allowance(total)
+
+    if given and (holds_events(given, 1) or holds_events(given, None)):
+        return given
+    cause = "names no chip, so it needs the sensor's size, from whose far corner it counts pixels"
+    for size in layout.sizes:
+        if holds_events(size, None):
+            raise EventFileError(cause, sensor_size=size)
+    raise EventFileError(
+        f"{cause}: its events fit no known chip, so give sensor_size if it is another"
+    )
 
 
 def _open_caer(path: Path, header: Header, options: Options) -> Decoder:

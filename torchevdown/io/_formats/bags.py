@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.rosbag1.reader import Header as RecordHeader
-from rosbags.rosbag1.reader import RecordType, decompressors
+from rosbags.rosbag1.reader import RecordType, decompressors, normalize
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from torchevdown.io._blocks import (
@@ -61,8 +61,10 @@ class _Bag:
         if path.is_file():
             with path.open("rb") as file:
                 self.is_ros1 = file.read(len(_ROS1_MAGIC)) == _ROS1_MAGIC
+        self._connections: dict[int, tuple[str, str]] = {}
         try:
             with self._open() as reader:
+                self._connections = {c.id: (c.topic, c.msgtype) for c in reader.connections}
                 topics = [(c.topic, c.msgtype, c.msgcount) for c in reader.connections]
         except EventFileError:
             if not self.is_ros1:
@@ -70,7 +72,7 @@ class _Bag:
             topics = []
         if self.is_ros1 and not topics:
             self.has_index = False
-            counts = Counter(record[:2] for record in _unindexed_messages(path))
+            counts = Counter(record[:2] for record in _ros1_messages(path, {}))
             topics = [(*names, count) for names, count in counts.items()]
             if not topics:
                 raise EventFileError("is empty, truncated or corrupt: it holds no whole message")
@@ -89,12 +91,20 @@ class _Bag:
             yield reader
 
     def messages(self, topic: str) -> Iterator[bytes]:
-        if not self.has_index:
-            yield from (data for name, _, data in _unindexed_messages(self.path) if name == topic)
+        if not self.is_ros1:
+            with self._open() as reader:
+                connections = [each for each in reader.connections if each.topic == topic]
+                yield from (data for _, _, data in reader.messages(connections))
             return
-        with self._open() as reader:
-            connections = [each for each in reader.connections if each.topic == topic]
-            yield from (data for _, _, data in reader.messages(connections))
+        count = 0
+        for name, _, data in _ros1_messages(self.path, self._connections):
+            if name == topic:
+                count += 1
+                yield data
+        if count < (listed := self.topics[topic].messages):
+            raise EventFileError(
+                f"is corrupt: it has {count:,} of the {listed:,} messages on {topic}"
+            )
 
 
 def open_decoder(path: Path, options: Options) -> Decoder:
@@ -228,9 +238,14 @@ def _listed_blocks(contents: Iterator[tuple[Columns, float]]) -> Iterator[Block]
             parts, count = [], 0
 
 
-def _unindexed_messages(path: Path) -> Iterator[tuple[str, str, bytes]]:
-    """The topic, type and data of each whole message of a ROS 1 bag, which rosbags cannot open."""
-    topics: dict[int, tuple[str, str]] = {}
+def _ros1_messages(
+    path: Path, indexed: dict[int, tuple[str, str]]
+) -> Iterator[tuple[str, str, bytes]]:
+    """The topic, type and data of each whole message of a ROS 1 bag, in the order of the file.
+
+    rosbags' own reader gives only what the index lists, and nothing if there is no index.
+    """
+    topics = dict(indexed)
 
     def records(file: IO[bytes], end: int) -> Iterator[tuple[str, str, bytes]]:
         while (length := _next_length(file, end)) and file.tell() + length + 4 <= end:
@@ -247,7 +262,7 @@ def _unindexed_messages(path: Path) -> Iterator[tuple[str, str, bytes]]:
                 yield from records(BytesIO(data), len(data))
             elif kind == RecordType.CONNECTION:
                 fields = RecordHeader.read(BytesIO(struct.pack("<I", length) + data))
-                names = header.get_string("topic"), fields.get_string("type")
+                names = normalize(header.get_string("topic")), fields.get_string("type")
                 topics[header.get_uint32("conn")] = names
             elif kind == RecordType.MSGDATA:
                 yield *topics[header.get_uint32("conn")], data

@@ -12,12 +12,12 @@ from torchevdown.io._errors import EventFileError
 from torchevdown.io._tables.units import MICROSECONDS, UNIT_PATTERN, is_date, parse_unit
 
 # Each fact, and its names with case and punctuation taken out.
-_OF = "(?:sensor|camera|cam|image|img|frame)?"
+_OF = "(?:sensor|camera|cam)?"  # An image may be another camera's.
 _KEYS = {
     "width": rf"{_OF}(?:width|sizex)",
     "height": rf"{_OF}(?:height|sizey)",
     "size": rf"{_OF}(?:geometry|size|dimensions)",
-    "shape": rf"{_OF}(?:resolution|shape)",  # often a frame's shape, with the height first
+    "shape": rf"{_OF}resolution|sensorshape",  # often a frame's shape, with the height first
     "time_unit": r"(?:t|ts|time|timestamps?)units?",
     "unit": r"units?",  # of something, which need not be time
     "offset": rf"toffset(?:{UNIT_PATTERN})?",
@@ -27,7 +27,9 @@ _KEYS = {
 _KEY = re.compile("|".join(f"(?P<{fact}>{names})" for fact, names in _KEYS.items()))
 _PAIR = re.compile(r"[(\[]?\s*([0-9]{1,9})\s*[x,\N{MULTIPLICATION SIGN} ]\s*([0-9]{1,9})(?![0-9])")
 _ASSIGNMENT = re.compile(
-    r"((?:(?:sensor|camera|image|frame)[ _-]?)?[a-z_]+)[\"']?[\s:=,;]+[\"']?"
+    # The key starts a phrase, so that "pixel size" and "pulse width" are not the sensor's.
+    r"(?:^|(?<=[^a-z_\s])|\b(?=sensor|geometry))\s*"
+    r"((?:(?:sensor|camera)[ _-]?)?[a-z_]+)[\"']?[\s:=,;]+[\"']?"
     r"([(\[]?-?[0-9][0-9.e+]*(?:\s*[x,\N{MULTIPLICATION SIGN}]\s*[0-9]+)?)"
 )
 # "time_unit: ms", "timestamps are in seconds" and "t [ns]", but not "exposure time in ms".

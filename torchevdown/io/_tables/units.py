@@ -104,7 +104,8 @@ class GuessedUnit:
     """Follows the events that a guessed unit gives, to see if a camera could have made them."""
 
     def __init__(self, unit: str, size: Size | None, least_extent: Size) -> None:
-        self._unit, self._size, self._extent = unit, size, least_extent
+        self._unit, self._extent = unit, least_extent
+        self._size = size if size and min(size) > 0 else None
         self._events = self._first = self._last = 0
         self._elapsed = 0  # the sum of the steps forward, which a clock reset does not shorten
         self._are_thousands = True
