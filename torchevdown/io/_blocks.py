@@ -109,10 +109,3 @@ def join(chunks: Iterable[np.ndarray]) -> np.ndarray:
 
 def fits(extent: Size, size: Size) -> bool:
     return extent[0] <= size[0] and extent[1] <= size[1]
-
-
-def describe_overreach(extent: Size, size: Size) -> str:
-    return (
-        f"events reach x = {extent[0] - 1} and y = {extent[1] - 1}, "
-        f"outside the {size[0]}x{size[1]} sensor"
-    )

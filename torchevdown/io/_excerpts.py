@@ -7,10 +7,8 @@ import numpy as np
 from torchevdown.io._blocks import EVENT_DTYPE, join
 from torchevdown.io._reader import Reader
 
-SAMPLE_EVENTS = 2_000_000
 
-
-def first_events(reader: Reader, count: int = SAMPLE_EVENTS) -> np.ndarray:
+def first_events(reader: Reader, count: int) -> np.ndarray:
     parts = []
     for chunk in reader:
         parts.append(chunk[:count])

@@ -8,7 +8,7 @@ import numpy as np
 from torchevdown.arguments import whole_number
 from torchevdown.events import TONIC_DTYPE
 from torchevdown.grid import Grid
-from torchevdown.io._formats.library import no_thread_pool
+from torchevdown.training._eventcv import no_thread_pool
 
 __all__ = ["SimulatedGestures", "film", "scene"]
 

@@ -40,7 +40,6 @@ class _Header(NamedTuple):
     end: int
     compression: int
     index_position: int
-    index_position_field: int
     streams: dict[int, _Stream]
 
 
@@ -127,7 +126,6 @@ def _read_header(path: Path) -> _Header:
             _HEADER_START + length,
             struct.unpack_from("<i", buffer, compression)[0] if compression else 0,
             struct.unpack_from("<q", buffer, index)[0] if index else _NO_INDEX,
-            _HEADER_START + index,
             streams,
         )
 

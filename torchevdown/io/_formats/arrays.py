@@ -91,6 +91,7 @@ def find_table(
     """`arrays` is keyed by path, as in "events/x", and `attributes` takes such a path."""
     options = with_stamp(options, stamp)
     place = _choose_place(arrays, options, stamp)
+    paths: tuple[str, ...]
     if place in arrays:
         array, paths = arrays[place], (place,)
         stated = _stated(arrays, attributes, place, None)
@@ -246,7 +247,7 @@ def _stated(
             break
         place = posixpath.dirname(place)
     stated = stated_in(scopes)
-    if stated.offset_name in arrays:
+    if stated.offset_name is not None and stated.offset_name in arrays:
         own_unit = stated_in([attributes(stated.offset_name)]).time_unit
         stated.offset_unit = stated.offset_unit or parse_unit(own_unit or "")
     else:

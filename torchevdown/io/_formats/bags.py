@@ -8,7 +8,7 @@ from functools import cache
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from rosbags import rosbag1, rosbag2
@@ -247,7 +247,7 @@ def _ros1_messages(
     """
     topics = dict(indexed)
 
-    def records(file: IO[bytes], end: int) -> Iterator[tuple[str, str, bytes]]:
+    def records(file: BinaryIO, end: int) -> Iterator[tuple[str, str, bytes]]:
         while (length := _next_length(file, end)) and file.tell() + length + 4 <= end:
             file.seek(-4, 1)
             header = RecordHeader.read(file)
@@ -272,5 +272,5 @@ def _ros1_messages(
         yield from records(file, path.stat().st_size)
 
 
-def _next_length(file: IO[bytes], end: int) -> int:
+def _next_length(file: BinaryIO, end: int) -> int:
     return int.from_bytes(file.read(4), "little") if file.tell() + 4 <= end else 0

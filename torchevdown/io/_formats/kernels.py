@@ -154,7 +154,7 @@ def decode_dat(words: np.ndarray, state: np.ndarray, events: np.ndarray) -> tupl
         t, address = offset + (word & 0xFFFFFFFF), word >> 32
         polarity = address >> (x_bits + y_bits) & 15
         _store(events, count, address & x_mask, address >> x_bits & y_mask, t, polarity)
-        count += polarity <= 1
+        count += int(polarity <= 1)
     state[UNKNOWN] += used - count
     return used, count
 

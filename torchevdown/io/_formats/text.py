@@ -61,8 +61,8 @@ def open_decoder(path: Path, options: Options) -> Decoder:
     sample = [line for line in head[start:] if _has_content(line)]
     stamp = "\n".join(preamble)
     if not sample:
-        names = [name for line in preamble for spelling in _spellings(line) for name in spelling]
-        size = read_stamp(stamp) or _size_line(preamble) or stated_in_comments(preamble, names).size
+        words = [name for line in preamble for spelling in _spellings(line) for name in spelling]
+        size = read_stamp(stamp) or _size_line(preamble) or stated_in_comments(preamble, words).size
         return Decoder("text", size, lambda _: iter(()))
 
     delimiter = max(_DELIMITERS, key=lambda candidate: _count_values(sample[0], candidate))

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-EVENTCV_ERRORS = (ValueError, RuntimeError, OSError)
 _THREADS_VARIABLE = "RAYON_NUM_THREADS"
 
 
