@@ -12,15 +12,25 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy import float32, int32, uint32, uint64
+from numpy import float32, int64, uint32, uint64
 
 from torchevdown.kernels.cells import Block, Cells
 from torchevdown.kernels.compiler import inline, kernel, prefetch
 
-# `pixel` is one more than the place in the cell of the latest event.
+# A running majority vote finds a hot pixel: `leader` is its place in the cell, and `lead` how far
+# it is ahead of the cell's other pixels together.
 NEURON = np.dtype(
-    [("time", "i8"), ("v", "f4"), ("bound", "f4"), ("floor", "f4"), ("pixel", "i4")], align=True
+    [
+        ("time", "i8"),
+        ("v", "f4"),
+        ("bound", "f4"),
+        ("floor", "f4"),
+        ("leader", "u2"),
+        ("lead", "i2"),
+    ],
+    align=True,
 )
+HOT_LEAD, LONGEST_LEAD = 8, 16
 # Spikes summed with the decay of the inhibition, and with that of the membrane.
 TRACE = np.dtype([("time", "i8"), ("slow", "f4"), ("fast", "f4")], align=True)
 RULE = np.dtype(
@@ -148,15 +158,18 @@ def _run(
     rule = rules[0]
     shift, rate = rule.shift, rule.inhibition_rate
     is_current, has_lone_pixels = rule.is_current != 0, rule.has_lone_pixels != 0
+    place_mask = (1 << min(shift - 1, 16)) - 1
     is_large = len(neurons) > _NEURONS_IN_CACHE
     for index in range(len(keys)):
         if is_large and index + _AHEAD < len(keys):
             ahead = keys[uint64(index + _AHEAD)]
             prefetch(neurons, (ahead >> shift) * 2 + (ahead & 1))
         key, now = keys[uint64(index)], times[uint64(index)] - origin
-        number, pixel = (key >> shift) * 2 + (key & 1), int32((key & ((1 << shift) - 1)) + 1)
+        number, pixel = (key >> shift) * 2 + (key & 1), key >> 1 & place_mask
         neuron = neurons[uint64(number)]
-        counts = (pixel != neuron.pixel) | is_current
+        leader = pixel if neuron.lead == 0 else int64(neuron.leader)
+        lead = min(neuron.lead + 2 * (pixel == leader) - 1, LONGEST_LEAD)
+        counts = (pixel != leader) | (lead <= HOT_LEAD) | is_current
         if has_lone_pixels:
             counts |= areas[uint64(number >> 1)] == 1
         elapsed = now - neuron.time
@@ -164,7 +177,8 @@ def _run(
         v = (left if left > float32(_NEGLIGIBLE) else float32(0)) + float32(counts)
         # A straight line stays under the decay, and the last factor under its rounding.
         bound = max(neuron.bound * (float32(0.99999) - float32(elapsed) * rate), neuron.floor)
-        neuron.time, neuron.v, neuron.bound, neuron.pixel = now, v, bound, pixel
+        neuron.time, neuron.v, neuron.bound = now, v, bound
+        neuron.leader, neuron.lead = leader, lead
         if v >= bound:
             neuron.floor = floors[uint64(number >> 1)]
             if _fires(neuron, number, now, rule, (fast, slow), (near, wide)):

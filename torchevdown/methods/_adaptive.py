@@ -9,7 +9,7 @@ from torchevdown.methods._base import Method
 from torchevdown.methods._settings import Tunable, Tuned, setting
 from torchevdown.streams import CellStage, Stage
 
-DEFAULT_STRENGTH = 2.0
+DEFAULT_STRENGTH = 3.0
 
 
 class Circuit(NamedTuple):
@@ -79,8 +79,8 @@ class AdaptivePool(Method):
 
 
 def _circuit(grid: Grid, strength: float) -> Circuit:
-    floors = np.maximum(1.3, 0.75 * np.sqrt(grid.areas))
-    floors = 1 + (floors - 1) * min(strength / DEFAULT_STRENGTH, 1)
+    # The floor keeps background noise out. It gives way when the budget is generous.
+    floors = 1 + 0.37 * np.sqrt(grid.areas) * min(strength / DEFAULT_STRENGTH, 1) ** 1.5
     weights = strength, 0.3 * strength, 0.1 * strength
     return Circuit(20.0, 100.0, *weights, 4, floors.reshape(grid.height, grid.width))
 

@@ -213,7 +213,7 @@ Raises:
         Returns:
             The bytes for its work and its output, beside those of the input.
         """
-        return int(event_count * (8 + self._outputs_per_event() * _BYTES_PER_OUTPUT))
+        return int(event_count * (16 + self._outputs_per_event() * _BYTES_PER_OUTPUT))
 
     def __repr__(self) -> str:
         shown = self.geometry.arguments() | self._shown_settings()

@@ -32,8 +32,14 @@ def transfer(
         network: trained on the sensor of `before`. It is left as it is.
         before: some training samples.
         after: the same samples, downscaled.
-        cells: each pixel's cell `cy * w + cx`, as integers `[height, width]`. By default pixel
-            `x` goes to `x * w // width`.
+        cells: each pixel's cell `cy * w + cx`, as integers `[height, width]`, or -1 outside
+            a crop. By default pixel `x` goes to `x * w // width`.
+
+    Returns:
+        The new network, on the old one's device.
+
+    Raises:
+        ValueError: The samples or the cells do not match, or nothing drives a layer.
     """
     network.check_input(before)
     if len(before) != len(after):
@@ -44,7 +50,8 @@ def transfer(
     before, after = before.to("cpu"), after.to("cpu")
     # The place of each original pixel in the layer at hand, in either network.
     new_places = _checked_cells(cells, before.shape, after.shape)
-    old_places = torch.arange(len(new_places))
+    old_places = (new_places >= 0).nonzero()[:, 0]
+    new_places = new_places[old_places]
     config = network.config
     config.update(sensor_size=after.shape[1::-1], steps=after.steps)
     with torch.random.fork_rng(devices=[]):
@@ -78,7 +85,7 @@ def _checked_cells(cells: np.ndarray | Tensor | None, old: Shape, new: Shape) ->
         raise ValueError(
             f"cells must be integers of shape {old[:2]}, not {values.dtype} of {values.shape}"
         )
-    if values.min() < 0 or values.max() >= new[0] * new[1]:
+    if values.min() < -1 or values.max() >= new[0] * new[1]:
         raise ValueError(f"cells must be from 0 to {new[0] * new[1] - 1}, for {new[1]}x{new[0]}")
     return torch.from_numpy(values.astype(np.int64).reshape(-1))
 
