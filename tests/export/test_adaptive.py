@@ -87,6 +87,15 @@ def test_it_maps_with_every_synapse():
     assert report.mapping.synapses == report.synapses == 2 * 34 * 34 + 4 * 73**2
 
 
+@needs_spynnaker
+def test_the_report_owns_up_to_spikes_that_share_a_step():
+    # It is too large for the board, so nothing is mapped. Each burst fires a neuron many times.
+    down, events = pool((200, 200)), busy_events()[::400].repeat(40)
+    report = map_to_board(down, events)
+    assert report.predicted_count < report.our_count / 2 and "shorter dt" in str(report)
+    assert 0 < report.within_one_step <= report.predicted_count / report.our_count + 1e-9
+
+
 @pytest.mark.parametrize(
     ("down", "dt", "message"),
     [

@@ -75,7 +75,9 @@ def test_a_folder_of_format_1_still_runs(tmp_path):
         expected[k] for k in ("events", "first_t", "last_t")
     ]
     wanted = LIFPool((64, 64), 4, dt=1000)(played)
-    assert_agree(io.read(folder / "output.npz").events, wanted, 1000)
+    assert_agree(got := io.read(folder / "output.npz").events, wanted, 1000)
+    # This checkpoint's pool has the same settings.
+    assert len(got) == expected["checkpoints"]["lif.ckpt"]["events_out"]
 
 
 @needs_nest

@@ -116,7 +116,7 @@ def test_the_papers_network_gives_the_same_spikes_and_drives_a_users_layer():
     assert [len(projection) for projection in layer.projections] == [2 * 14 * 10] * 2
     listener = sim.Population(1, sim.IF_cond_exp())
     synapse = sim.StaticSynapse(weight=0.1, delay=5.0)
-    sim.Projection(layer.output, listener, sim.AllToAllConnector(), synapse)
+    sim.Projection(layer.output[1::2], listener, sim.AllToAllConnector(), synapse)
     listener.record("spikes")
     sim.run(layer.duration_ms)
     assert rows_of(layer.events()) == rows_of(wanted)

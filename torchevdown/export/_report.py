@@ -27,6 +27,8 @@ NEURONS_PER_CORE = 256
 # Below this step, in microseconds, sPyNNaker gives synapses cores of their own.
 _BOARD_DT = 1000
 _NOTABLE_ERROR = 0.01
+# Counts are far apart if they differ by this share and a few spikes more.
+_NOTABLE_SHARE, _FEW = 0.1, 10
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class BoardReport:
             advice.append("Ring buffers clip the input: raise burst, or lower the weight.")
         if self.weight_error > _NOTABLE_ERROR:
             advice.append("Weights are coarse: lower burst, or remove hot pixels.")
+        if abs(self.predicted_count - self.our_count) > _NOTABLE_SHARE * self.our_count + _FEW:
+            advice.append("The board's count is far from ours: a shorter dt brings it nearer.")
         if self.peak_spikes_per_step > SAFE_SPIKES_PER_STEP:
             advice.append(
                 f"sPyNNaker warns of lost spikes above {SAFE_SPIKES_PER_STEP} a step: if the "
@@ -220,7 +224,9 @@ def _fewest_cores(neurons: int) -> int:
 
 def _share_matched(wanted: np.ndarray, got: np.ndarray, stride: int) -> float:
     """The share of `wanted` with a partner of its own in `got`, at most one `stride` away."""
-    missed = wanted
+    # An AdaptivePool's neuron may fire several times in a step, and the board's only once.
+    slots, missed = np.unique(wanted, return_counts=True)
     for shift in (0, -stride, stride):
-        missed, got = missed[~np.isin(missed + shift, got)], got[~np.isin(got, missed + shift)]
-    return 1 - len(missed) / max(len(wanted), 1)
+        found = (missed > 0) & np.isin(slots + shift, got)
+        missed, got = missed - found, np.setdiff1d(got, slots[found] + shift)
+    return 1 - int(missed.sum()) / max(len(wanted), 1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from torchevdown.events import TONIC_DTYPE, EventFormat
 from torchevdown.export._script.spec import EventArrays, LayerSpec
 from torchevdown.grid import Grid
 from torchevdown.methods import AdaptivePool, LIFPool, Method
+from torchevdown.neuron import Neuron
 from torchevdown.streams import unpack_events
 
 NO_EVENTS = np.empty(0, TONIC_DTYPE)
@@ -57,7 +58,7 @@ def arrays_of(events: Any, grid: Grid) -> tuple[EventArrays, EventMaker]:
 
 
 def _lif_spec(down: LIFPool) -> LayerSpec:
-    grid, neuron = down.grid, down.neuron
+    grid, neuron = down.grid, cast(Neuron, down.neuron)
     parameters = {
         "v_rest": neuron.v_rest_mv,
         "v_reset": neuron.v_reset_mv,
