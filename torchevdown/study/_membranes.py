@@ -5,9 +5,11 @@ import torch
 from matplotlib.figure import Figure
 
 from torchevdown.downscalers import LIFPool
+from torchevdown.neuron import Neuron
 from torchevdown.pictures import OFF_COLOUR, ON_COLOUR
 
 _STEP_US, _STEPS = 100, 1000
+_NEURON = Neuron()  # The paper's.
 
 
 def draw_membranes(events: np.ndarray) -> Figure:
@@ -21,7 +23,7 @@ def draw_membranes(events: np.ndarray) -> Figure:
     for axes, mutual in zip(panels, (False, True), strict=True):
         pool = LIFPool((2, 2), 2, mutual=mutual, dt=_STEP_US)
         volts, spikes = membrane_traces(pool, counts)
-        threshold = pool.neuron.v_thresh_mv
+        threshold = _NEURON.v_thresh_mv
         axes.axhline(threshold, color="grey", linestyle="--", label="threshold")
         for channel, name in enumerate(("OFF", "ON")):
             axes.plot(times, volts[:, channel], color=colours[channel], label=f"{name} neuron")
@@ -41,7 +43,7 @@ def membrane_traces(pool: LIFPool, counts: np.ndarray) -> tuple[np.ndarray, np.n
     layer, state, steps = pool.layer(time_window=pool.dt, batch_first=False), None, []
     for frame in torch.from_numpy(counts).float().view(-1, 1, 2, 1, 1):
         spikes, state = layer.integrate(frame, state)
-        steps.append([(state.v + pool.neuron.v_rest_mv).ravel().tolist(), spikes.ravel().tolist()])
+        steps.append([(state.v + _NEURON.v_rest_mv).ravel().tolist(), spikes.ravel().tolist()])
     volts, fired = np.array(steps).swapaxes(0, 1)
     return volts, fired
 

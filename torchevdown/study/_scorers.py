@@ -53,7 +53,7 @@ class TrainingScorer:
         model = config["model"]
         self.classifier = describe_model(model, store)
         self.folds = whole_number("data.folds", config["data"]["folds"] or 1, 1, 100)
-        self.identity = [
+        self.identity: list[Any] = [
             decisive(self._groups) | {"data.fold": 0},
             source_hash(network_class(model)),
         ]

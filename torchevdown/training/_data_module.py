@@ -122,10 +122,8 @@ class EventData(lightning.LightningDataModule):
         store, downscaler = self._splits.store, self._downscaler
         encoder: Encoder = self._encoder
         if self._is_learned:
-            downscaler, encoder = (
-                None,
-                CellCountEncoder(downscaler.grid, store.steps, downscaler.dt),
-            )
+            encoder = CellCountEncoder(downscaler.grid, store.steps, downscaler.dt)
+            downscaler = None
         room = (1 - _VALIDATION_SHARE) * self._room
         samples = _Downscaled(
             store, self._splits.training, downscaler, encoder, room, self._augmentation, self._seed

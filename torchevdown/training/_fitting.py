@@ -25,17 +25,14 @@ class _AtomicCheckpoints(TorchCheckpointIO):
         return read_checkpoint(path)
 
 
-class _LineEachEpoch(ModelCheckpoint):
-    """In place of progress bars, where the output is not a terminal.
+class _LineEachEpoch(lightning.Callback):
+    """In place of progress bars, where the output is not a terminal."""
 
-    Lightning calls a checkpoint callback after the module, which then has the epoch's row.
-    """
-
-    def on_train_epoch_end(self, trainer: lightning.Trainer, module: Any) -> None:
-        super().on_train_epoch_end(trainer, module)
-        row = module.history[-1]
-        scores = (f"{k.replace('_', ' ')} {v:.1%}" for k, v in row.items() if "accuracy" in k)
-        if trainer.is_global_zero:
+    def on_save_checkpoint(self, trainer: lightning.Trainer, module: Any, _: Any) -> None:
+        # At a callback's own end of the epoch, the module has not yet added the epoch's row.
+        if module.history and trainer.is_global_zero:
+            row = module.history[-1]
+            scores = (f"{k.replace('_', ' ')} {v:.1%}" for k, v in row.items() if "accuracy" in k)
             print(f"Epoch {row['epoch']} of {trainer.max_epochs}: {', '.join(scores)}", flush=True)
 
 
@@ -50,8 +47,8 @@ def fit(
     """Train for `options["max_epochs"]` in all, counting those in `folder`'s checkpoint."""
     path, shows_progress = folder / CHECKPOINT, options.get("enable_progress_bar", True)
     has_bars = shows_progress and sys.stdout.isatty()
-    callback = _LineEachEpoch if shows_progress and not has_bars else ModelCheckpoint
-    each_epoch = callback(
+    lines = [_LineEachEpoch()] if shows_progress and not has_bars else []
+    each_epoch = ModelCheckpoint(
         folder, path.stem, save_on_train_epoch_end=True, enable_version_counter=False
     )
     defaults: dict[str, Any] = {
@@ -63,7 +60,7 @@ def fit(
     }
     trainer = lightning.Trainer(
         **{**defaults, **options, "enable_progress_bar": has_bars},
-        callbacks=[each_epoch],
+        callbacks=[each_epoch, *lines],
         plugins=[_AtomicCheckpoints()],
     )
     module.history = trained_history(folder)

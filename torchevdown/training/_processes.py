@@ -34,10 +34,12 @@ class Processes:
             raise ValueError(f"trainer.strategy={options['strategy']} is not supported; use ddp")
         idle: dict[str, Any] = {"logger": False, "enable_checkpointing": False}
         self._trainer = lightning.Trainer(**{**options, **idle})
-        self._cluster: Any = getattr(self._trainer.strategy, "cluster_environment", None)
+        self._strategy: Any = self._trainer.strategy
         self.count = self._trainer.world_size
         self.on_this_machine = self._trainer.num_devices
-        self.are_started = self.count == 1 or self._cluster.creates_processes_externally
+        self.are_started = (
+            self.count == 1 or self._strategy.cluster_environment.creates_processes_externally
+        )
 
     @property
     def is_first(self) -> bool:
@@ -46,19 +48,21 @@ class Processes:
     def connect(self) -> None:
         if self.count == 1:
             return
-        self._cluster.validate_settings(self.on_this_machine, self._trainer.num_nodes)
+        self._strategy.cluster_environment.validate_settings(
+            self.on_this_machine, self._trainer.num_nodes
+        )
         if (rendezvous := os.environ.get(_RENDEZVOUS)) is not None:
-            device, rank = self._trainer.strategy.root_device, self._trainer.global_rank
+            device, rank = self._strategy.root_device, self._trainer.global_rank
             backend = torch.distributed.get_default_backend_for_device(device)
             torch.distributed.init_process_group(
                 backend, rendezvous, world_size=self.count, rank=rank
             )
-        self._trainer.strategy.setup_environment()
+        self._strategy.setup_environment()
 
     def on_first(self, action: Callable[[], T]) -> T:
         """Only the first process does it. All get its result, or its error."""
         outcome: Any = _attempt(action) if self.is_first else None
-        return _unpacked(self._trainer.strategy.broadcast(outcome))
+        return _unpacked(self._strategy.broadcast(outcome))
 
     def start(self, job: Callable[[], T]) -> T:
         """Do `job` in each of this machine's processes, and give the first one's result."""
