@@ -50,7 +50,14 @@ def test_other_bags_are_refused_by_name(tmp_path, saved):
     assert type(assert_refused(save_bag(tmp_path / "a.bag", {"/log": "hi"}), "/log")) is NotEvents
     assert_refused(save_bag(tmp_path / "b.bag", {"/events": EVENTS}, "libcaer"), "libcaer")
     content = save_bag(tmp_path / "c.mcap", {"/events": EVENTS}).read_bytes()
-    assert_refused(saved(".mcap", content[:-100]), "mcap recover")
+    assert_refused(saved(".mcap", content[:1000]), "no whole message")
+
+
+def test_a_cut_mcap_gives_its_whole_chunks(tmp_path, saved):
+    topics = {"/events": EVENTS, "/fills_the_chunk": "a" * 2**20, "/lost": "b" * 9000}
+    content = save_bag(tmp_path / "a.mcap", topics).read_bytes()
+    path = saved(".mcap", content[: content.index(b"b" * 9000) + 4000])
+    assert assert_reads(path, EVENTS, loss="no index").extras == ("1 message on /fills_the_chunk",)
 
 
 def test_a_bag_whose_recorder_was_killed_before_it_wrote_the_index_is_read(tmp_path):

@@ -1,19 +1,13 @@
-"""ROS 1 and ROS 2 bags, through rosbags."""
+"""The events in the messages of a ROS 1 or ROS 2 bag."""
 
 import struct
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from io import BytesIO
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from rosbags import rosbag1, rosbag2
-from rosbags.rosbag1.reader import Header as RecordHeader
-from rosbags.rosbag1.reader import RecordType, decompressors, normalize
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from torchevdown.io._blocks import (
@@ -26,6 +20,7 @@ from torchevdown.io._blocks import (
     make_block,
 )
 from torchevdown.io._errors import EventFileError, NotEvents, counted, translating
+from torchevdown.io._formats.bag_storage import BAG_ERRORS, Bag
 from torchevdown.io._formats.compiled import decoded_blocks
 from torchevdown.io._formats.raw import WORDS
 from torchevdown.io._options import Options, choose_recording
@@ -41,78 +36,17 @@ _PACKET_FIELDS = (
 )
 _LISTED_EVENT = np.dtype([("x", "<u2"), ("y", "<u2"), ("s", "<u4"), ("ns", "<u4"), ("p", "u1")])
 _MONO_EVENT = np.dtype([("ns", "<u4"), ("x", "<u2"), ("y_and_p", "<u2")])
-_ROS1_MAGIC = b"#ROSBAG V2.0\n"
-# rosbags checks a file with assertions, and lets the errors of its decompressors through.
-_BAG_ERRORS = Exception
 
 Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
-class _Topic(NamedTuple):
-    message_type: str
-    messages: int
-
-
-class _Bag:
-    """The topics of a bag, and the messages on one of them."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.is_ros1, self.has_index = path, False, True
-        if path.is_file():
-            with path.open("rb") as file:
-                self.is_ros1 = file.read(len(_ROS1_MAGIC)) == _ROS1_MAGIC
-        self._connections: dict[int, tuple[str, str]] = {}
-        try:
-            with self._open() as reader:
-                self._connections = {c.id: (c.topic, c.msgtype) for c in reader.connections}
-                topics = [(c.topic, c.msgtype, c.msgcount) for c in reader.connections]
-        except EventFileError:
-            if not self.is_ros1:
-                raise
-            topics = []
-        if self.is_ros1 and not topics:
-            self.has_index = False
-            counts = Counter(record[:2] for record in _ros1_messages(path, {}))
-            topics = [(*names, count) for names, count in counts.items()]
-            if not topics:
-                raise EventFileError("is empty, truncated or corrupt: it holds no whole message")
-        self.topics: dict[str, _Topic] = {}
-        for name, message_type, count in topics:
-            earlier = self.topics[name].messages if name in self.topics else 0
-            self.topics[name] = _Topic(message_type.replace("/msg/", "/"), earlier + count)
-
-    @contextmanager
-    def _open(self) -> Iterator[Any]:
-        remedy = "; `mcap recover` mends one that was cut off" * (self.path.suffix == ".mcap")
-        with (
-            translating(f"is truncated, corrupt or not a bag{remedy}", _BAG_ERRORS),
-            (rosbag1.Reader if self.is_ros1 else rosbag2.Reader)(self.path) as reader,
-        ):
-            yield reader
-
-    def messages(self, topic: str) -> Iterator[bytes]:
-        if not self.is_ros1:
-            with self._open() as reader:
-                connections = [each for each in reader.connections if each.topic == topic]
-                yield from (data for _, _, data in reader.messages(connections))
-            return
-        count = 0
-        for name, _, data in _ros1_messages(self.path, self._connections):
-            if name == topic:
-                count += 1
-                yield data
-        if count < (listed := self.topics[topic].messages):
-            raise EventFileError(
-                f"is corrupt: it has {count:,} of the {listed:,} messages on {topic}"
-            )
-
-
 def open_decoder(path: Path, options: Options) -> Decoder:
-    bag = _Bag(path)
+    bag = Bag(path)
     names = [name for name, topic in bag.topics.items() if topic.message_type in _LISTS + _PACKETS]
     if not names:
         found = ", ".join(f"{name} ({topic.message_type})" for name, topic in bag.topics.items())
-        raise NotEvents(f"holds no topic of {', '.join(_LISTS + _PACKETS)}, only {found[:200]}")
+        error = NotEvents if bag.has_index else EventFileError  # The events may have been cut off.
+        raise error(f"holds no topic of {', '.join(_LISTS + _PACKETS)}, only {found[:200]}")
     if options.group is None:
         names = [name for name in names if bag.topics[name].messages] or names
     chosen = choose_recording(names, options.group)
@@ -121,7 +55,7 @@ def open_decoder(path: Path, options: Options) -> Decoder:
     def messages() -> Iterator[tuple[Any, float]]:
         parse = _parse_list if topic.message_type in _LISTS else _parse_packet
         for count, data in enumerate(bag.messages(chosen), 1):
-            with translating(f"is corrupt: message {count} on {chosen} is unreadable", _BAG_ERRORS):
+            with translating(f"is corrupt: message {count} on {chosen} is unreadable", BAG_ERRORS):
                 message = parse(data, bag.is_ros1)
             yield message, count / max(topic.messages, count)
 
@@ -236,41 +170,3 @@ def _listed_blocks(contents: Iterator[tuple[Columns, float]]) -> Iterator[Block]
             check_times(int(t.min()), int(t.max()))
             yield make_block(x, y, t, p != 0, progress)
             parts, count = [], 0
-
-
-def _ros1_messages(
-    path: Path, indexed: dict[int, tuple[str, str]]
-) -> Iterator[tuple[str, str, bytes]]:
-    """The topic, type and data of each whole message of a ROS 1 bag, in the order of the file.
-
-    rosbags' own reader gives only what the index lists, and nothing if there is no index.
-    """
-    topics = dict(indexed)
-
-    def records(file: BinaryIO, end: int) -> Iterator[tuple[str, str, bytes]]:
-        while (length := _next_length(file, end)) and file.tell() + length + 4 <= end:
-            file.seek(-4, 1)
-            header = RecordHeader.read(file)
-            kind, length = header.get_uint8("op"), _next_length(file, end)
-            if kind == RecordType.CHUNK and header.get_string("compression") == "none":
-                continue  # Its records follow, even if its own length was never filled in.
-            if file.tell() + length > end or (kind == RecordType.CHUNK and not length):
-                return
-            data = file.read(length)
-            if kind == RecordType.CHUNK:
-                data = decompressors[header.get_string("compression")](data)
-                yield from records(BytesIO(data), len(data))
-            elif kind == RecordType.CONNECTION:
-                fields = RecordHeader.read(BytesIO(struct.pack("<I", length) + data))
-                names = normalize(header.get_string("topic")), fields.get_string("type")
-                topics[header.get_uint32("conn")] = names
-            elif kind == RecordType.MSGDATA:
-                yield *topics[header.get_uint32("conn")], data
-
-    with path.open("rb") as file, translating("is corrupt", _BAG_ERRORS):
-        file.seek(len(_ROS1_MAGIC))
-        yield from records(file, path.stat().st_size)
-
-
-def _next_length(file: BinaryIO, end: int) -> int:
-    return int.from_bytes(file.read(4), "little") if file.tell() + 4 <= end else 0
