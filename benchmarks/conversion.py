@@ -38,7 +38,7 @@ DSEC_SIZE = (640, 480)
 _MEASURED = """
 import re, sys
 from torchevdown.cli import main
-if main(sys.argv[1:]):
+if main():
     sys.exit(1)
 print(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
 """

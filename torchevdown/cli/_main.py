@@ -1,6 +1,8 @@
 """The `torchevdown` command. It imports only the subcommand that was chosen."""
 
 import argparse
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -21,10 +23,23 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line.
+
+    Args:
+        argv: The words after `torchevdown`. By default, those of this process.
+
+    Returns:
+        The exit status: 0, 1 for a problem with a file or a setting, or 130 after Ctrl-C.
+
+    Raises:
+        SystemExit: After `--help`, or with status 2 for a mistyped flag.
+    """
     words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     try:
         if words[0] in _HYDRA_APPS:
             return _run_hydra_app(words[0], words[1:])
+        if argv is None:
+            _spare_the_collector()
         arguments = _parser(chosen=words[0]).parse_args(words)
         from torchevdown.io import EventFileWarning
 
@@ -37,6 +52,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         note("torchevdown: interrupted")
         return _INTERRUPTED
+
+
+def _spare_the_collector() -> None:
+    """Imports make most of a command's objects, and searching those for cycles finds nothing."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _parser(chosen: str) -> argparse.ArgumentParser:

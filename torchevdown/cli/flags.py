@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,16 @@ DEFAULT_METHOD = "adaptive"
 _READER_OPTIONS = (
     "sensor_size", "columns", "time_unit", "origin", "group", "max_disorder", "clock_resets",
 )  # fmt: skip
+
+
+class _MethodNames:
+    """Methods from outside take a search of all installed packages, which a preset's name spares."""
+
+    def __contains__(self, name: object) -> bool:
+        return name in presets._presets() or name in presets.method_names()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(presets.method_names())
 
 
 def size(text: str) -> tuple[int, int]:
@@ -93,10 +103,9 @@ def add_method_options(
     """With `several`, `--method` takes a list, each to be given to `Recipe` by name."""
     group = parser.add_argument_group("the downscaler")
     parser.set_defaults(default_method=default, max_rate=None)
-    names = presets.method_names()
     group.add_argument(
-        "--method", choices=names, metavar="NAME",
-        help=f"{', '.join(names)} (default {default})",
+        "--method", choices=_MethodNames(), metavar="NAME",
+        help=f"%(choices)s (default {default})",
         **({"nargs": "+", "action": "extend"} if several else {}),  # type: ignore[arg-type]
     )  # fmt: skip
     add = group.add_mutually_exclusive_group().add_argument

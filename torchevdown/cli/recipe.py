@@ -128,8 +128,9 @@ class Recipe:
         return down
 
     def _trained_values(self) -> list[Any]:
-        state = self._trained.state_dict().values()  # type: ignore[union-attr]
-        return [value.tolist() for value in state if hasattr(value, "tolist")]
+        """Without the kind of synapse, which the repr has and version 1's digests lack."""
+        state = self._trained.state_dict()  # type: ignore[union-attr]
+        return [value.tolist() for name, value in state.items() if not name.endswith("synapse")]
 
 
 def as_flags(description: Mapping[str, Any]) -> str:
@@ -192,6 +193,6 @@ def _trained_downscaler(arguments: argparse.Namespace) -> Method:
             "--checkpoint gives the whole downscaler: leave out --method, --factor, "
             "--target-size, --crop, --fit, --hot-pixels and --set"
         )
-    from torchevdown.training import load_checkpoint
+    from torchevdown.training import load_downscaler
 
-    return load_checkpoint(arguments.checkpoint).downscaler
+    return load_downscaler(arguments.checkpoint)

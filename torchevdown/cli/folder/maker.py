@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from torchevdown.cli.folder.workers import Send
     from torchevdown.methods import Method
 
-_SIZES_KEPT = 16
+# Downscalers are kept for sensors of this many pixels in all. A folder can have thousands of sizes.
+_PIXELS_KEPT = 1 << 24
 
 
 class Outcome(NamedTuple):
@@ -54,6 +55,7 @@ class Maker:
         self._tasks, self._partials = tasks, partials
         self._neighbours = _Neighbours(recordings)
         self._methods: dict[tuple[int, ...], Method] = {}
+        self._pixels = 0
         self._folders: set[str] = set()
         self.threads: int | None = None
         self.memory_share = 1.0
@@ -102,8 +104,9 @@ class Maker:
 
     def _method(self, size: tuple[int, ...]) -> Method:
         if size not in self._methods:
-            if len(self._methods) == _SIZES_KEPT:
-                self._methods.clear()
+            if self._pixels > _PIXELS_KEPT:
+                self._methods, self._pixels = {}, 0
+            self._pixels += max(size[0] * size[1], 4096)
             self._methods[size] = self._recipe.build(size)
             self._methods[size].threads = self.threads
         return self._methods[size]

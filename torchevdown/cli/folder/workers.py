@@ -1,5 +1,6 @@
 """Running batches of work on several processes, none of which outlives the run."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -59,6 +60,7 @@ def _serve(
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too, and ends the run.
     warnings.simplefilter("ignore", EventFileWarning)  # A spawned worker inherits no filter.
+    gc.freeze()  # A collection would copy each page that is shared with the parent.
     Thread(target=_end_with_parent, daemon=True).start()
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)  # Its pool of threads does not survive a fork.
