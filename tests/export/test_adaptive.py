@@ -58,7 +58,10 @@ def test_nest_and_the_boards_rule_agree_on_a_gesture():
 
 @needs_nest
 def test_in_short_steps_nest_fires_when_we_do():
-    down, events = pool(factor=3, crop=(1, 0, 13, 10)), random_events(8000, SIZE, 400_000)
+    down, events = (
+        pool(factor=3, crop=(1, 0, 13, 10), strength=1.5),
+        random_events(8000, SIZE, 400_000),
+    )
     got, wanted = run_pynn(down, events, dt=10), down(events)
     assert_near(got, down, events)
     wanted["t"] += 10 - wanted["t"] % 10

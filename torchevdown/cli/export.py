@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from torchevdown.cli import flags
-from torchevdown.cli.messages import note
+from torchevdown.cli.messages import note, print_notes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,6 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     if nir_target := arguments.nir_target or ("norse" if arguments.nir else ""):
         to_nir(down, nir_target)  # Any refusal comes before the minutes that a mapping takes.
     events = np.concatenate([np.empty(0, EVENT_DTYPE), *reader])
+    print_notes(reader)
     if arguments.board:
         report = map_to_board(down, events, arguments.board, dt=arguments.dt, burst=arguments.burst)
         print(report)

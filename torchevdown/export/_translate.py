@@ -27,7 +27,8 @@ MOST_SYNAPSES = 2**25
 _THRESHOLD_MV, _RESISTANCE_MEGOHMS = 4.0, 1.0
 # The excitation's time constant, in steps. A reset discards the events that follow a spike in its
 # step, which the pool would count. A current that outlasts the step gives about as much back.
-_EXCITATION_STEPS = 0.5
+# The value is from training samples of N-MNIST and N-CARS.
+_EXCITATION_STEPS = 0.4
 
 
 def spec_of(down: Method, dt: int | None = None) -> LayerSpec:
