@@ -279,3 +279,8 @@ def test_the_published_weights_fire_and_train_after_downscaling(
     assert min(gradients) > 1e-6 and losses[-1] < losses[0]
     examples = Splits(plain(config)["data"]).examples(4)
     assert load_checkpoint(tmp_path / "model.ckpt")(examples).sum() > 0
+
+
+def test_slayer_s_weights_are_carried_to_a_crop(finished, tmp_path):
+    settings = "model.dropout=0.1", f"model.pretrain_dir={finished}", "downscaler.crop=[8,8,48,40]"
+    assert quick_run(tmp_path, *settings)["output_size"] == (12, 10, 2)
