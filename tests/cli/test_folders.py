@@ -138,7 +138,7 @@ def test_a_folder_that_two_links_reach_is_converted_under_both(cli, tree, out):
 
 def test_an_earlier_output_inside_the_input_is_passed_over_unless_it_is_all(cli, tree, out):
     cli.succeeds("downscale", tree, tree / "made/small")
-    assert "passed over 1 folder of earlier output" in cli.succeeds("downscale", tree, out).err
+    assert "passed over 3 earlier outputs" in cli.succeeds("downscale", tree, out).err
     assert_converted(out, AdaptivePool(SIZE, 4))
     for name in ("made", "made/small"):
         again = cli.succeeds("downscale", tree / name, out / name.replace("/", "-"), "--copy=*")

@@ -53,6 +53,7 @@ def test_a_tree_too_large_to_read_twice_is_tuned_on_files_that_stand_for_it(
         events = recording[-30_000:] if number % 12 == 5 else recording[:1000]
         write(tmp_path / f"in/{number:02}.npy", events, SIZE)
         total += len(events)
+    np.save(tmp_path / "in/images.npy", np.zeros((400, 300, 300), "u1"))  # Most of the bytes.
     cli.succeeds(
         "downscale", tmp_path / "in", out, "--method=lif_mutual", "--keep=0.05", "--jobs=1"
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from torchevdown.cli import flags
 from torchevdown.cli.messages import note, print_notes, progress_bar, size_text
@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_rate_limit(parser)
     add = parser.add_argument_group("a folder").add_argument
     add("--format", metavar="SUFFIX", help="of the recordings (default: the input's, or npy)")
-    globs = {"action": "append", "default": [], "metavar": "GLOB"}
+    globs: dict[str, Any] = {"action": "append", "default": [], "metavar": "GLOB"}
     add(
         "--copy",
         **globs,

@@ -22,7 +22,7 @@ _READER_OPTIONS = (
 
 
 class _MethodNames:
-    """Methods from outside take a search of all installed packages, which a preset's name spares."""
+    """Finds a preset's name without searching all the installed packages for methods."""
 
     def __contains__(self, name: object) -> bool:
         return name in presets._presets() or name in presets.method_names()

@@ -68,13 +68,13 @@ class Recipe:
     def map_labels(self, labels: Labels, path: Path, recording: Reader | None) -> None:
         """Write to `path` the labels of a recording's output."""
         size = self._given_size or labels.size
-        if size is None and recording is None:
-            raise ValueError(f"{labels.path}: no recording gives its size; pass --sensor-size")
         # With a factor alone, a pixel has the same cell whatever size its events show.
         may_differ = self._settings.get("target_size") is None
         if recording and not (size and may_differ and recording.size_source == "extent"):
             size = recording.sensor_size
-        if labels.size not in (None, tuple(size[:2])):
+        if size is None:
+            raise ValueError(f"{labels.path}: no recording gives its size; pass --sensor-size")
+        if labels.size is not None and labels.size != tuple(size[:2]):
             raise ValueError(
                 f"{labels.path}: is for a {size_text(labels.size)} sensor, and the events are "
                 f"taken as {size_text(size)}; correct --sensor-size, or pass it to --exclude"
@@ -122,7 +122,9 @@ class Recipe:
                     f"one is {size_text(size)}; use a recording from the same camera, with "
                     "--sensor-size if the file does not state it"
                 )
-            down = down if max_rate is None else torchevdown.RateLimit(down, rate=max_rate)
+            if max_rate is not None:
+                limit: Any = torchevdown.RateLimit
+                down = limit(down, max_rate)
         if value is not None and (tunable := down._tunable()):
             setattr(*tunable[:2], value)
         return down

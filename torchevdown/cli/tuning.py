@@ -22,6 +22,7 @@ from torchevdown.io import Conversion, EventFileError, Reader
 from torchevdown.io._blocks import join
 from torchevdown.io._conversion import downscaled
 from torchevdown.io._errors import counted
+from torchevdown.io._excerpts import first_events
 from torchevdown.io._resources import available_cores
 from torchevdown.methods import Method, calibrate_by_counting
 
@@ -54,7 +55,7 @@ class _CloseEnough(Exception):
 
 def tune(recipe: Recipe, openers: Sequence[Opener], file_bytes: Sequence[int]) -> None:
     """Set `recipe.tuned` so that these files, taken together, meet its goal."""
-    weights = _chosen_files(file_bytes)
+    weights = _chosen_recordings(openers, file_bytes)
     total = sum(file_bytes[index] for index in weights) or 1
     jobs = [
         partial(_survey, recipe, openers[i], weight, SAMPLE_EVENTS * file_bytes[i] // total)
@@ -86,7 +87,7 @@ def recover(recipe: Recipe, openers: Sequence[Opener], wanted: str) -> dict[str,
     for opener in openers:
         with suppress(EventFileError):
             sizes.append((reader := opener()).sensor_size)
-            samples.append(_first_events(reader, 2_000_000 // len(openers)))
+            samples.append(first_events(reader, 2_000_000 // len(openers)))
     with suppress(ValueError), warnings.catch_warnings(action="ignore", category=BudgetMissed):
         down = recipe.trial([max(sides) for sides in zip(*sizes, strict=True)])
         value = _value_of(down.calibrate(samples, **recipe.goal))
@@ -173,6 +174,24 @@ class _Search:
         return abs(self._counts[value] / wanted - 1)
 
 
+def _chosen_recordings(openers: Sequence[Opener], file_bytes: Sequence[int]) -> dict[int, float]:
+    """Files that do not open give their places to others, as long as any are left."""
+    candidates = list(range(len(openers)))
+    opened: set[int] = set()
+    while True:
+        chosen = _chosen_files([file_bytes[index] for index in candidates])
+        weights = {candidates[place]: weight for place, weight in chosen.items()}
+        for index in weights.keys() - opened:
+            with suppress(EventFileError):
+                openers[index]()
+                opened.add(index)
+        refused = weights.keys() - opened
+        candidates = [index for index in candidates if index not in refused]
+        # Each round moves the choice, so a few bad files are not worth another.
+        if 4 * len(refused) <= len(weights) or not candidates:
+            return weights
+
+
 def _chosen_files(file_bytes: Sequence[int]) -> dict[int, float]:
     """Files from all over the tree, each with how many it stands for. Large ones count for most,
     so they are chosen at even steps through the bytes, and not through the names."""
@@ -217,15 +236,6 @@ def _spliced(pieces: list[np.ndarray], has_gaps: bool) -> np.ndarray:
         for earlier, piece in pairwise(pieces):
             piece["t"] -= piece["t"][0] - earlier["t"][-1]
     return join(pieces)
-
-
-def _first_events(reader: Reader, count: int) -> np.ndarray:
-    parts = []
-    for chunk in reader:
-        parts.append(chunk[:count])
-        if (count := count - len(chunk)) <= 0:
-            break
-    return join(parts)
 
 
 def _value_of(down: Method) -> float:

@@ -89,7 +89,7 @@ def downscale_file(
     if down.sensor_size is None:
         raise ValueError("a file needs a fixed size: make the downscaler with reader.sensor_size")
     reader = source if isinstance(source, Reader) else Reader(source)
-    if reader.size_source != "extent" and not fits(reader.sensor_size[:2], down.sensor_size[:2]):
+    if reader.size_source != "extent" and not fits(reader.sensor_size[:2], down.grid.sensor_size):
         with naming(reader.path):
             raise EventFileError(
                 f"its sensor, {reader.sensor_size}, exceeds the downscaler's {down.sensor_size}"

@@ -53,7 +53,7 @@ class Writer:
             self._size = checked_size(sensor_size)
             sink_class(self.path.suffix)
         self._template = None if like is None else template_for(like, self.path)
-        self._destination = Destination(self.path, overwrite, source or (like and like.path))
+        self._destination = Destination(self.path, overwrite, source or getattr(like, "path", None))
         self._on_complete = on_complete
         self._stack = ExitStack()
         self._encoder: Encoder | None = None

@@ -65,6 +65,9 @@ class Manifest:
                 if record := self._parsed(line):
                     self._records[record.name].append(record)
 
+    def names(self) -> Iterable[str]:
+        return self._records.keys()
+
     def records(self, name: str) -> list[Record]:
         return self._records.get(name, [])
 

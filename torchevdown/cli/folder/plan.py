@@ -164,21 +164,20 @@ def _input_files(root: Path, outputs: Path) -> dict[str, Path]:
     """By their paths within the input, without what this or an earlier run wrote there."""
     depth, real_outputs = len(root.parts), outputs.resolve()
     files = {"/".join(path.parts[depth:]): path for path in find_files(root)}
-    files.pop(MANIFEST_NAME, None)
     folders = {posixpath.dirname(name) for name in files}
     own = {name for name in folders if (root / name).resolve().is_relative_to(real_outputs)}
     files = {name: path for name, path in files.items() if posixpath.dirname(name) not in own}
 
-    manifests = [name for name in files if name.endswith(f"/{MANIFEST_NAME}")]
-    earlier = tuple(name.removesuffix(MANIFEST_NAME) for name in manifests)
-    fresh = {name: path for name, path in files.items() if not name.startswith(earlier)}
-    if earlier and not any(path.suffix.lower() in READABLE_SUFFIXES for path in fresh.values()):
-        # With nothing else to convert, the earlier outputs are what is meant.
-        return {name: path for name, path in files.items() if path.name != MANIFEST_NAME}
-    if earlier:
+    folders = {posixpath.dirname(name) for name in files if name.endswith(f"/{MANIFEST_NAME}")}
+    files = {name: path for name, path in files.items() if path.name != MANIFEST_NAME}
+    earlier = {f"{folder}/{name}" for folder in folders for name in Manifest(root / folder).names()}
+    fresh = {name: path for name, path in files.items() if name not in earlier}
+    if not any(path.suffix.lower() in READABLE_SUFFIXES for path in fresh.values()):
+        return files  # With nothing else to convert, the earlier outputs are what is meant.
+    if len(fresh) < len(files):
         note(
-            f"passed over {counted(len(earlier), 'folder')} of earlier output, such as "
-            f"{root / earlier[0]}; name one as the input to downscale it again"
+            f"passed over {counted(len(files) - len(fresh), 'earlier output')}, as in "
+            f"{root / min(folders)}; name that as the input to downscale them again"
         )
     return fresh
 

@@ -11,7 +11,7 @@ from typing import Any
 from torchevdown import atomic
 from torchevdown.cli.flags import open_reader, reader_options
 from torchevdown.cli.folder.maker import Maker, Outcome
-from torchevdown.cli.folder.manifest import FileState, Manifest, Record, Settings
+from torchevdown.cli.folder.manifest import FileState, Manifest, Record
 from torchevdown.cli.folder.plan import (
     COPY,
     RECORDING,
@@ -23,8 +23,9 @@ from torchevdown.cli.folder.plan import (
     status_of,
 )
 from torchevdown.cli.folder.report import Report
+from torchevdown.cli.folder.resuming import EarlierOutputs
 from torchevdown.cli.messages import note, one_line, progress_bar
-from torchevdown.cli.recipe import Recipe, as_flags, as_json
+from torchevdown.cli.recipe import Recipe, as_json
 from torchevdown.io import EventFileError
 from torchevdown.io._resources import available_cores, available_memory
 
@@ -44,12 +45,14 @@ class FolderRun:
         self._recipe = Recipe(arguments)
         self._manifest = Manifest(arguments.output)
         self._plan = Plan(arguments, self._manifest)
-        self._reading = as_json(reader_options(arguments))
+        reading = as_json(reader_options(arguments))
         self._size = self._size_that_builds()
-        self._comparisons: dict[int, bool] = {}
+        self._earlier = EarlierOutputs(
+            self._manifest, self._recipe, self._size, reading, arguments.force
+        )
         if self._recipe.goal and self._plan.recordings:
             self._tune()
-        self._settings = {**self._recipe.description(), "reading": self._reading}
+        self._settings = {**self._recipe.description(), "reading": reading}
         self._complete: set[str] = set()
         self.report = Report(self._plan.left_out)
 
@@ -57,7 +60,8 @@ class FolderRun:
         tasks = self._plan.tasks
         own = shard_of(tasks, *self._arguments.shard) if self._arguments.shard else tasks
         due = [task for task in own if self._is_due(task)]
-        if not self._arguments.force and (rival := self._other_downscaler()):
+        rival = self._earlier.other_downscaler(self._plan.recordings)
+        if rival and not self._arguments.force:
             note(f"{self._arguments.output} was made with {rival}")
             self.report.not_started = len(due)
         elif due:
@@ -96,59 +100,21 @@ class FolderRun:
 
         recordings = self._plan.recordings
         openers = [partial(open_reader, task.source, self._arguments) for task in recordings]
-        earlier = [
-            record.settings
-            for task in recordings
-            if (record := self._record(task)) and record.input == task.state
-        ]
-        for settings in {id(settings): settings for settings in earlier}.values():
-            if "tuned_digest" in settings and not self._arguments.force:
+        for settings in self._earlier.tunings(recordings):
+            if "tuned_digest" in settings:
                 settings.update(tuning.recover(self._recipe, openers, settings["tuned_digest"]))
-            if (
-                settings.get("goal") == self._recipe.goal
-                and self._recipe.is_described_by(settings, self._size)
-                and (settings["reading"] == self._reading or not self._arguments.force)
-            ):
+            if settings.get("goal") == self._recipe.goal:
                 self._recipe.tuned = settings["tuned"]
                 note(f"{self._recipe.name}: keeping the value that the earlier run was tuned to")
                 return
         tuning.tune(self._recipe, openers, [task.bytes for task in recordings])
 
-    def _record(self, task: Task) -> Record | None:
-        return task.existing and self._manifest.record_of(task.name, task.existing)
-
-    def _has_this_downscaler(self, settings: Settings) -> bool:
-        if id(settings) not in self._comparisons:
-            self._comparisons[id(settings)] = (
-                settings.get("tuned", settings.get("tuned_digest")) == self._recipe.tuned
-            ) and self._recipe.is_described_by(settings, self._size)
-        return self._comparisons[id(settings)]
-
-    def _fault_of(self, task: Task, record: Record | None) -> str | None:
-        """Why the output that exists is not current, or None if it is."""
-        if record is None:
-            was_made = self._manifest.records(task.name)
-            return "has changed since it was made" if was_made else "was not made by this command"
-        if record.input != task.state:
-            return "was made from an earlier state of its input"
-        if task.kind == COPY or not record.settings:
-            is_alike = task.kind == COPY and not record.settings
-        else:
-            is_alike = self._has_this_downscaler(record.settings)
-            is_alike &= record.settings.get("reading") == self._reading
-        if not is_alike:
-            return "was made with other settings"
-        # Those lack the input's layout, and --force is how to ask for it.
-        return (
-            "was made by version 0.1.0" if record.version == 1 and self._arguments.force else None
-        )
-
     def _is_due(self, task: Task) -> bool:
         """Whether the output is to be made. If not, the report gets the reason."""
         if task.existing is None:
             return True
-        record = self._record(task)
-        if (fault := self._fault_of(task, record)) is None:
+        record = self._earlier.record(task)
+        if (fault := self._earlier.fault_of(task)) is None:
             self.report.add_done_earlier(task, record and record.events)
             self._complete.add(task.name)
         elif self._arguments.force:
@@ -160,14 +126,6 @@ class FolderRun:
                 f"{task.source}: {task.output} exists, and {fault}; --force replaces it"
             )
         return False
-
-    def _other_downscaler(self) -> str | None:
-        """The flags of an output in the folder, if its downscaler is not this run's."""
-        for task in self._plan.recordings:
-            record = self._record(task)
-            if record and record.settings and not self._has_this_downscaler(record.settings):
-                return as_flags(record.settings)
-        return None
 
     def _make(self, tasks: list[Task]) -> None:
         self._manifest.append([])  # From now on the folder is known as an output.
@@ -252,9 +210,10 @@ class FolderRun:
 
     def _new_record(self, task: Task, path: Path, outcome: Outcome) -> Record:
         made = outcome.conversion
+        counts = (made.events_in, made.events_out) if made else None
         return Record(
             task.name, task.state or FileState.of(task.source.stat()), FileState.of(path.stat()),
-            {} if task.kind == COPY else self._settings, made and (made.events_in, made.events_out),
+            {} if task.kind == COPY else self._settings, counts,
         )  # fmt: skip
 
     def _remove_stale_partials(self) -> None:

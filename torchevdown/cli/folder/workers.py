@@ -42,9 +42,10 @@ def in_processes(
 
 def _messages(workers: dict[Any, Any]) -> Iterator[Any]:
     while workers:
-        for receiver in wait(list(workers)):
+        ready: list[Any] = wait(list(workers))
+        for receiver in ready:
             try:
-                yield receiver.recv()  # type: ignore[union-attr]
+                yield receiver.recv()
             except (EOFError, OSError):
                 worker = workers.pop(receiver)
                 worker.join()

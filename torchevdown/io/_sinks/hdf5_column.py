@@ -118,8 +118,8 @@ def _compressor(packing: Packing) -> Compressor | None:
         case [(h5z.FILTER_SHUFFLE, _), (h5z.FILTER_DEFLATE, (level,))]:
             return lambda chunk: zlib.compress(_shuffled(chunk), level)
         case [(code, options)] if code == _BLOSC and (compress := _blosc_function()):
-            given = options[4:7]
-            return partial(_with_blosc, compress, *given, *_BLOSC_DEFAULTS[len(given) :])
+            level, shuffle, codec = *options[4:7], *_BLOSC_DEFAULTS[len(options[4:7]) :]
+            return partial(_with_blosc, compress, level, shuffle, codec)
     return None
 
 

@@ -1,7 +1,7 @@
 """Events as the values of a table that is laid out like another file's."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -117,7 +117,7 @@ class Table:
         rows = np.zeros((len(events), *self.row_shape), self.dtype)
         if self.dtype.kind == "f" and self.row_shape != (4,):
             rows[...] = np.nan
-        places = self._fields or [(slice(None), index) for index in self._indices]
+        places: list[Any] = [*self._fields] or [(slice(None), index) for index in self._indices]
         for place, column in zip(places, self._coding.columns(events), strict=True):
             rows[place] = column
         return rows
