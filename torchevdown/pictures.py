@@ -83,6 +83,7 @@ class _Panel(NamedTuple):
     events: np.ndarray
     size: Size
     times: np.ndarray  # from the recording's first event
+    seen: Size  # of the part of the sensor that it shows
     boxes: np.ndarray  # of _BOX, with times from that event too
 
     def between(self, start: int, stop: int) -> np.ndarray:
@@ -223,7 +224,9 @@ def _panels(
         columns = EventFormat.of(shown).columns(shown)
         mapped = down.map_boxes(known) if down is not None and len(known) else known
         times = columns.t.astype(np.int64) - origin
-        return _Panel(name, shown, as_sensor_size(shown_size or extent(columns)), times, mapped)
+        seen = down.grid.region[2:] if down is not None and down.sensor_size else size
+        shown_size = as_sensor_size(shown_size or extent(columns))
+        return _Panel(name, shown, shown_size, times, seen, mapped)
 
     return [panel("original", None), *(panel(name, down) for name, down in downscalers.items())]
 
@@ -257,11 +260,10 @@ def _recorded(panels: list[_Panel], start: int, duration: int) -> int:
 def _empty_figure(panels: Sequence[_Panel]) -> Figure:
     rows = math.ceil(len(panels) / _MOST_COLUMNS)
     columns = math.ceil(len(panels) / rows)
-    width, height = panels[0].size
-    aspect = min(max(height / width, 0.2), 2.0)
-    inches = columns * _PANEL_INCHES, rows * (_PANEL_INCHES * aspect + _TITLE_INCHES) + 0.25
+    aspects = [min(max(panel.seen[1] / panel.seen[0], 0.2), 2.0) for panel in panels]
+    inches = columns * _PANEL_INCHES, rows * (_PANEL_INCHES * aspects[0] + _TITLE_INCHES) + 0.25
     figure = Picture(figsize=inches, dpi=120, layout="compressed")
-    for index in range(len(panels)):
+    for index, aspect in enumerate(aspects):
         figure.add_subplot(rows, columns, index + 1).set_box_aspect(aspect)
     return figure
 

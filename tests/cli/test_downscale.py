@@ -192,7 +192,7 @@ def test_the_geometry_and_filter_flags_are_the_configs_keys(cli, source, tmp_pat
     for flags, settings in cases.items():
         cli.succeeds("downscale", source, tmp_path / "out.npy", "--force", *flags.split())
         wanted = presets.build_method(presets.method_settings("adaptive") | settings, SIZE)(events)
-        assert len(wanted) != len(AdaptivePool(SIZE, 4)(events))
+        assert not np.array_equal(wanted, AdaptivePool(SIZE, 4)(events))
         assert_reads(tmp_path / "out.npy", wanted)
 
 

@@ -68,3 +68,8 @@ def test_view_takes_a_box_file(cli, source, tmp_path):
     with Image.open(tmp_path / "a.png") as image:
         assert (np.asarray(image.convert("RGB")) == ImageColor.getrgb(BOX_COLOUR)).all(2).any()
     cli.refuses("not a box file", "view", source, tmp_path / "b.png", "--boxes", source)
+
+
+def test_a_crop_is_drawn_in_its_own_shape():
+    figure = compare(EVENTS, SIZE, {"chip": Funnel(SIZE, target_size=(8, 8), fit="crop")})
+    assert [axes.get_box_aspect() for axes in figure.axes] == [24 / 40, 1]

@@ -84,7 +84,7 @@ def _run_on_file(arguments: argparse.Namespace) -> int:
     reader = flags.open_reader(arguments.input, arguments)
     # A bad output is refused now, before a pass over the input.
     checked_destination(arguments.output, arguments.force, reader.path)
-    down = flags.make_downscaler(arguments, flags.announced_size(reader), reader, as_module=False)
+    down = flags.make_downscaler(arguments, flags.announced_size(reader), reader)
     started, shown = time.perf_counter(), 0.0
     with progress_bar(1) as advance:
 

@@ -141,7 +141,6 @@ def make_downscaler(
     sensor_size: Sequence[int] | None,
     reader: Reader | None = None,
     name: str | None = None,
-    as_module: bool = True,
 ) -> Method:
     """The downscaler of the flags. `--keep` and `--rate` tune it on the whole of `reader`."""
     recipe = Recipe(arguments, name)
@@ -152,4 +151,4 @@ def make_downscaler(
 
         recipe.trial(sensor_size)  # A bad setting is refused before a pass over the file.
         tune(recipe, [lambda: reader], [1])
-    return recipe.build(sensor_size, as_module)
+    return recipe.build(sensor_size)

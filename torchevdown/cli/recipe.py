@@ -50,13 +50,13 @@ class Recipe:
         self.goal = {unit: value for unit, value in goal.items() if value is not None}
         self.tuned: float | None = None
 
-    def build(self, sensor_size: Sequence[int] | None, as_module: bool = False) -> Method:
-        """Without torch, unless the settings need it or `as_module` asks for it."""
-        return self._built(sensor_size, self.tuned, self.max_rate, as_module)
+    def build(self, sensor_size: Sequence[int] | None) -> Method:
+        """Without torch, unless the settings need it."""
+        return self._built(sensor_size, self.tuned, self.max_rate)
 
     def trial(self, sensor_size: Sequence[int] | None, value: float | None = None) -> Method:
         """For tuning, which is done without the rate limit."""
-        down = self._built(sensor_size, value, None, as_module=False)
+        down = self._built(sensor_size, value, None)
         if down._tunable() is None:
             raise ValueError(
                 f"{self.name} cannot be tuned: it has no threshold or weight; choose another "
@@ -105,13 +105,10 @@ class Recipe:
         except (ValueError, TypeError, LookupError):
             return False
 
-    def _built(
-        self, size: Sequence[int] | None, value: float | None, max_rate: Any, as_module: bool
-    ) -> Method:
+    def _built(self, size: Sequence[int] | None, value: float | None, max_rate: Any) -> Method:
         if self._trained is None:
-            build = presets.build_downscaler if as_module else presets.build_method
             try:
-                down = build({**self._settings, "max_rate": max_rate}, size)
+                down = presets.build_method({**self._settings, "max_rate": max_rate}, size)
             except TypeError as error:
                 raise ValueError(f"a setting of {self.name} is not valid: {error}") from error
         else:

@@ -44,8 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         window["boxes"] = read_boxes(arguments.boxes, size)
     names = arguments.method or [str(arguments.checkpoint or arguments.default_method)]
     downscalers = {
-        Path(name).name: flags.make_downscaler(arguments, size, reader, name, as_module=False)
-        for name in names
+        Path(name).name: flags.make_downscaler(arguments, size, reader, name) for name in names
     }
     with destination.writing() as partial:
         if suffix == ".gif":
