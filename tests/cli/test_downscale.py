@@ -190,9 +190,11 @@ def test_the_geometry_and_filter_flags_are_the_configs_keys(cli, source, tmp_pat
     events["x"][::5] = events["y"][::5] = 9
     write(source, events, SIZE, overwrite=True)
     for flags, settings in cases.items():
-        cli.succeeds("downscale", source, tmp_path / "out.npy", "--force", *flags.split())
-        wanted = presets.build_method(presets.method_settings("adaptive") | settings, SIZE)(events)
-        assert not np.array_equal(wanted, AdaptivePool(SIZE, 4)(events))
+        cli.succeeds(
+            "downscale", source, tmp_path / "out.npy", "--force", "--method=funnel", *flags.split()
+        )
+        wanted = presets.build_method(presets.method_settings("funnel") | settings, SIZE)(events)
+        assert len(wanted) != len(preset("funnel", SIZE)(events))
         assert_reads(tmp_path / "out.npy", wanted)
 
 

@@ -153,3 +153,14 @@ def test_one_box_file_needs_the_sensors_size(cli, tmp_path):
     cli.refuses("--sensor-size", *words)
     cli.succeeds(*words, "--sensor-size=40x24")
     assert places(np.load(tmp_path / "out.npy"))[0] == (2, 3, 5, 4)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["\ufeff2\t.25\t.5\t.25\t.25 \r\n\r\n", "2.0e+00 2.5E-01 5.0e-01 2.5e-01 2.5e-01"],
+    ids=["as Windows saves it", "as NumPy saves it"],
+)
+def test_yolo_is_recognised_however_it_was_saved(cli, tmp_path, text):
+    (tmp_path / "a.txt").write_text(text, "utf-8")
+    cli.succeeds("downscale", tmp_path / "a.txt", tmp_path / "b.txt", "--sensor-size=40x24")
+    assert np.loadtxt(tmp_path / "b.txt").tolist() == [2, 0.25, 0.5, 0.25, 0.25]

@@ -88,14 +88,18 @@ class YoloBoxes(Labels):
     """A class, a centre and a size on each line, as shares of the sensor."""
 
     kind = "box file"
-    _SHARE = rb"[ \t]+(?:[01](?:\.\d*)?|\.\d+|\d(?:\.\d*)?e-\d+)"
-    _LINE = re.compile(rb"[ \t]*\d+(?:%b){4}[ \t]*" % _SHARE)
 
     @staticmethod
     def matches(path: Path, head: bytes) -> bool:
-        lines = head.removeprefix(b"\xef\xbb\xbf").splitlines()
-        lines = [line for line in lines[: -1 if len(head) == _HEAD_BYTES else None] if line.strip()]
-        return b"." in head and bool(lines) and all(map(YoloBoxes._LINE.fullmatch, lines))
+        lines = head.decode("utf-8-sig", "replace").splitlines()
+        whole_lines = lines[:-1] if len(head) == _HEAD_BYTES else lines
+        table = np.array([row for line in whole_lines if (row := line.split())], float)
+        if table.shape[1:] != (5,):
+            return False
+        classes, centres, sides = table[:, 0], table[:, 1:3], table[:, 3:]
+        # A box may reach a little past the frame.
+        are_shares = (abs(centres - 0.5) < 1).all() and ((sides >= 0) & (sides < 2)).all()
+        return bool(are_shares and (sides % 1).any() and (classes == classes.round()).all())
 
     def _read(self) -> None:
         rows = [
