@@ -7,14 +7,17 @@ data:
   folds: 4
   validation_share: 0  # Nothing is chosen by it, and the digits are few.
 factors: [4]
-budgets: [0.01]
-seeds: [0]  # One seed screens every method. Those that come closest get three.
+budgets: [0.01, 0.025]
+seeds: [0, 1, 2]
 methods:
-  - lif_mutual
-  - {method: lif_separate, default: false}
-  - {method: event_count, default: false}
-  - {method: luminance_linear, default: false}
-  - {method: funnel_random, default: false}
+  # One seed screened the fixed methods. The best at 1% has three.
+  - {method: lif_mutual, budgets: [0.01], default: false}
+  - {method: lif_mutual, seeds: [0]}
+  - {method: lif_separate, budgets: [0.01], seeds: [0], default: false}
+  - {method: event_count, seeds: [0], default: false}
+  - {method: luminance_linear, budgets: [0.01], seeds: [0], default: false}
+  - {method: funnel_random, seeds: [0], default: false}
+  - {method: adaptive, default: false}
 measured_factors: []
 weight_sweep:
   multiples: []
