@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 _CGROUPS = Path("/sys/fs/cgroup")
 
@@ -30,6 +31,14 @@ def available_cores() -> int:
             quota, period = map(int, (group / "cpu.max").read_text().split())
             cores = min(cores, math.ceil(quota / period))
     return cores
+
+
+def limit_metadata_cache(file: Any) -> None:
+    """For an `h5py.File`, which would otherwise keep the whole index of its chunks in memory."""
+    config = file.id.get_mdc_config()
+    config.set_initial_size = True
+    config.initial_size = config.min_size = config.max_size = 1 << 17
+    file.id.set_mdc_config(config)
 
 
 def _number_after(label: str, path: str | Path) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 
 from torchevdown.io._blocks import Size
 from torchevdown.io._formats.stamp import make_stamp
+from torchevdown.io._resources import limit_metadata_cache
 from torchevdown.io._sinks.hdf5_column import GZIP, Column, Packing
 from torchevdown.io._sinks.layout import Coding, Table, Template
 from torchevdown.io._tables.stated import fact_named
@@ -30,6 +31,7 @@ class FileSink:
         self._size = size
         self._bytes = _PatientFile(path, "w+")
         self._file = h5py.File(self._bytes, "w")
+        limit_metadata_cache(self._file)
         self._columns: list[Column] = []
         self._index: _MillisecondIndex | None = None
         self._encode: Callable[[np.ndarray], Sequence[np.ndarray]]
