@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from scipy.integrate import solve_ivp
 
-from torchevdown import Downscaler, EventCount, Funnel, LIFPool, LogLuminance
+from torchevdown import AdaptivePool, Downscaler, EventCount, Funnel, LIFPool, LogLuminance
 from torchevdown.io import EVENT_DTYPE
 from torchevdown.pictures import OFF_COLOUR, ON_COLOUR, compare, draw_events
 
@@ -114,6 +114,26 @@ def membranes(axes: Axes, events: np.ndarray, down: LIFPool) -> None:
     axes.set_ylabel("mV")
 
 
+def potentials(axes: Axes, events: np.ndarray, down: AdaptivePool) -> None:
+    """Each neuron's potential, and dashed the threshold that it must reach."""
+    circuit, spikes = down.circuit(), down(events)
+
+    def decays(times: np.ndarray, tau_ms: float) -> np.ndarray:
+        ages = MILLISECONDS[:, None] - times / 1000
+        return np.exp(-abs(ages) / tau_ms) * (ages >= 0)
+
+    for polarity, colour in ((True, ON_COLOUR), (False, OFF_COLOUR)):
+        is_own = spikes["p"] == polarity
+        inhibition = decays(spikes["t"], circuit.tau_inh_ms) @ (circuit.wide + circuit.own * is_own)
+        axes.plot(MILLISECONDS, np.maximum(inhibition, circuit.floors.item()), "--", color=colour)
+        times = events["t"][events["p"] == polarity]
+        resets = np.append(spikes["t"][is_own], np.inf)
+        counts_until = resets[resets.searchsorted(times)] / 1000
+        is_counted = MILLISECONDS[:, None] <= counts_until
+        axes.plot(MILLISECONDS, (decays(times, circuit.tau_m_ms) * is_counted).sum(1), color=colour)
+    axes.set_ylabel("events")
+
+
 def rule_picture(
     method: type[Downscaler], draw_state: Callable[..., None] | None, events: np.ndarray
 ) -> Figure:
@@ -147,9 +167,10 @@ def save(figure: Figure, name: str) -> None:
 
 def main() -> None:
     events = scene()
-    methods = {method.__name__: method(SIZE, FACTOR) for method in (Funnel, EventCount, LIFPool)}
+    methods = {method.__name__: method(SIZE, FACTOR) for method in (Funnel, LIFPool, AdaptivePool)}
     save(compare(events, SIZE, methods, start=START, duration=DURATION), "before-after")
     for name, method, draw_state in (
+        ("adaptive", AdaptivePool, potentials),
         ("funnel", Funnel, None),
         ("event_count", EventCount, count_level),
         ("log_luminance", LogLuminance, luminance_level),

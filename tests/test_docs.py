@@ -19,6 +19,9 @@ from torchevdown.training.simulated import SimulatedGestures
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
+# What each page's code must leave non-empty, where that is not `small`.
+RESULTS = {"slayer": "counts"}
+
 
 def code_of(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
@@ -47,6 +50,12 @@ def for_export(_):
     pytest.importorskip("spynnaker")
     events = gesture_sized()
     return {"events": events[events["t"] < 40_000]}
+
+
+def for_live(_):
+    pytest.importorskip("dv_processing")
+    write("street.aedat4", gesture_sized(), GESTURE_SIZE)
+    return {}
 
 
 def for_slayer(_):
@@ -85,7 +94,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     prepare = globals().get(f"for_{page.stem}", lambda _: {})
     names = {} if page.stem == "README" else {"events": gesture_sized(), **prepare(monkeypatch)}
     exec(compile(code_of(page), f"<{page.name}>", "exec"), names)
-    assert len(names.get("small", [1]) if page.stem != "slayer" else names["counts"]) > 0
+    assert len(names[RESULTS.get(page.stem, "small")]) > 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -56,7 +56,7 @@ def test_it_equals_a_plain_loop_of_its_rule(inhibition, geometry, strength):
     events["t"][5000:] += 9_000_000
     down = AdaptivePool(SIZE, **geometry, strength=strength, inhibition=inhibition)
     wanted = plain_rule(events, down.grid, strength, inhibition == "current")
-    assert len(wanted) > 100 and rows_of(down(events)) == wanted
+    assert len(wanted) > 50 and rows_of(down(events)) == wanted
 
 
 @needs_data

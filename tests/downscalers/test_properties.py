@@ -147,6 +147,7 @@ def test_the_signed_output_tracks_the_level_within_a_threshold(name, case, thres
 @every_method_but(*SAMPLERS, "chained", "limited")
 def test_defaults_never_add_events_nor_empty_a_gesture(method):
     clips, samples = gestures().values(), [events for events, _ in digits()]
+    assert clips and samples
     for factor in range(2, 17):
         down = method(GESTURE_SIZE, factor)
         # docs/methods.md states this one exception, which is not a default setting.
