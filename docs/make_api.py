@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from torchevdown import Downscaler
+from torchevdown.methods import Method, Stage
 
 PAGE = Path(__file__).parent / "api.md"
 PUBLIC_MODULES = [
@@ -24,7 +25,7 @@ These are the public names. Everything else may change in any release. `help(nam
 arguments, result and errors, and `torchevdown.__version__` is the version.
 
 In a downscaler's arguments, *geometry* stands for `sensor_size, factor=None, *, target_size=None,
-fovea=None, crop=None, fit='stretch'`. `torchevdown.methods` has each downscaler again, without torch.
+fovea=None, crop=None, fit='stretch'`. `torchevdown.methods` has each one again, without torch.
 """
 GEOMETRY = "sensor_size, factor=None, *, target_size=None, fovea=None, crop=None, fit='stretch'"
 
@@ -36,12 +37,14 @@ def public_names(module_name: str) -> Iterator[tuple[str, Any]]:
 
 def own_methods(owner: Any) -> Iterator[tuple[str, Any]]:
     """The public methods that this package gives a class. A downscaler's common ones stand once."""
-    for name, member in inspect.getmembers(owner, callable) if inspect.isclass(owner) else ():
+    if not inspect.isclass(owner) or issubclass(owner, Stage):
+        return
+    is_method = issubclass(owner, Method) and owner is not Downscaler
+    for name, member in inspect.getmembers(owner, inspect.isroutine):
         is_ours = (getattr(member, "__module__", None) or "").startswith("torchevdown")
-        is_common = owner is not Downscaler and issubclass(owner, Downscaler.__base__)
-        if is_ours and name[0] != "_" and not (is_common and hasattr(Downscaler, name)):
-            if inspect.isroutine(member) and member.__doc__:
-                yield name, member
+        is_common = is_method and hasattr(Downscaler, name)
+        if is_ours and member.__doc__ and name[0] != "_" and not is_common:
+            yield name, member
 
 
 def usage(name: str, value: Any) -> str:

@@ -43,8 +43,7 @@ def what_is_undocumented(value):
     missing = [
         name
         for name, parameter in signature.parameters.items()
-        if parameter.kind is parameter.VAR_KEYWORD
-        or (name != "self" and not re.search(rf"^ +(\w+, )*\*?{name}(, \w+)*:", doc, re.M))
+        if name != "self" and not re.search(rf"^ +(\w+, )*\**{name}(, \w+)*:", doc, re.M)
     ]
     gives_result = inspect.isroutine(value) and signature.return_annotation not in (None, "None")
     return missing + ["Returns"] * (gives_result and not re.search("Returns:|Yields:", doc))

@@ -7,7 +7,7 @@ import torch
 
 from torchevdown.arguments import whole_number
 from torchevdown.checks import CLOCK_SLACK, check_events
-from torchevdown.events import LATEST_TIME, Events, Form
+from torchevdown.events import LATEST_TIME, EventFormat, Events
 from torchevdown.grid import as_sensor_size
 
 
@@ -23,6 +23,9 @@ class ToFrames(torch.nn.Module):
         steps: The number of frames. Events before the first or after the last are left out.
         start_time: Where the first frame begins.
 
+    Raises:
+        ValueError: A setting is out of range; in a call, an event is bad or on another clock.
+
     Shape:
         - Output: float32 counts `[steps, 2, height, width]`, OFF in channel 0.
     """
@@ -37,7 +40,7 @@ class ToFrames(torch.nn.Module):
         self.start_time = whole_number("start_time", start_time, -LATEST_TIME, LATEST_TIME)
 
     def forward(self, events: np.ndarray | Events) -> torch.Tensor:
-        form = Form.of(events)
+        form = EventFormat.of(events)
         columns = form.columns(events)
         width, height = self.sensor_size
         frames = torch.zeros(self.steps, 2, height, width, dtype=torch.float32, device="cpu")

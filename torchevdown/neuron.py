@@ -16,6 +16,21 @@ class Neuron:
         dg/dt   = -g / tau_syn
 
     With current synapses, the last two terms of the first line are `i_exc - i_inh`.
+
+    Args:
+        v_rest_mv: The resting potential.
+        v_reset_mv: The potential after a spike.
+        v_thresh_mv: The threshold.
+        tau_m_ms: The membrane's time constant.
+        tau_refrac_ms: The refractory period.
+        tau_syn_exc_ms: The excitatory synapse's time constant.
+        tau_syn_inh_ms: The inhibitory synapse's.
+        capacitance_nf: Of the membrane.
+        e_rev_exc_mv: The excitatory reversal potential.
+        e_rev_inh_mv: The inhibitory one.
+
+    Raises:
+        ValueError: A value is out of range, or the neuron would always or never fire.
     """
 
     v_rest_mv: float = -65.0
@@ -43,7 +58,14 @@ class Neuron:
             raise ValueError("e_rev_exc_mv must be above v_thresh_mv, or the neuron never fires")
 
     def hold_steps(self, dt: int) -> int:
-        """Steps of `dt` microseconds for which the neuron stays at reset after a spike."""
+        """Express the refractory period in steps.
+
+        Args:
+            dt: The step, in microseconds.
+
+        Returns:
+            How many steps the neuron stays at reset after a spike.
+        """
         return math.ceil(round(self.tau_refrac_ms * 1000 / dt, 9))
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import torch
 
+from torchevdown.geometry import Geometry
 from torchevdown.methods import Method
 
 
@@ -19,11 +20,6 @@ class Downscaler(Method, torch.nn.Module):
     # Version 1 did not store what sets the unit of the tuned value.
     _version = 2
     __call__ = torch.nn.Module.__call__
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        module = super().__new__(cls)
-        torch.nn.Module.__init__(module)  # A method's constructor knows nothing of torch.
-        return module
 
     @property
     def tuned(self) -> Any:
@@ -46,6 +42,10 @@ class Downscaler(Method, torch.nn.Module):
             self._store(name, value)
         else:
             super().__setattr__(name, value)
+
+    def _set_geometry(self, geometry: Geometry) -> None:
+        torch.nn.Module.__init__(self)  # Every method's constructor begins with its geometry.
+        super()._set_geometry(geometry)
 
     def _store(self, name: str, value: Any) -> None:
         if name != self._tunable_name or isinstance(value, torch.Tensor):
@@ -123,4 +123,4 @@ def module_class(method: type[Method]) -> type[Downscaler]:
 
 def _new_module(method: type[Method]) -> Downscaler:
     shell = module_class(method)
-    return shell.__new__(shell)
+    return object.__new__(shell)

@@ -13,9 +13,15 @@ _BISECTIONS = 8
 
 @torch.no_grad()
 def scale_to_data(network: Network, samples: SpikeBatch, rate: float = 0.01) -> None:
-    """Scale each layer's weights in place, so that on `samples` it fires `rate` spikes a step.
+    """Scale each layer's weights in place, so that it fires at a given mean rate.
 
-    The rate is the mean over neurons. A dozen training samples are enough.
+    Args:
+        network: A new one.
+        samples: A dozen training samples are enough.
+        rate: In spikes a neuron a step.
+
+    Raises:
+        ValueError: No spike reaches a layer, or `rate` is not between 0 and 1.
     """
     network.check_input(samples)
     if not 0 < rate < 1:

@@ -20,7 +20,14 @@ WEIGHT_STEP = 2
 
 
 def quantize(weight: Tensor) -> Tensor:
-    """Round to Loihi's even integers. The gradient passes straight through."""
+    """Round to Loihi's even integers. The gradient passes straight through.
+
+    Args:
+        weight: Of any shape.
+
+    Returns:
+        The rounded weights, in float32.
+    """
     return _Quantize.apply(weight.float())
 
 
@@ -44,7 +51,14 @@ class Layer(nn.Module, ABC):
     """Synapses into neurons. A call works on dense tensors, on any device.
 
     `torchevdown.slayer.run_sparse` runs the same layers event by event, from their `wiring`.
-    `dropout` silences each input for a whole sample with that probability, in training.
+
+    Args:
+        in_shape: `(height, width, channels)` of the input.
+        out_shape: The same of the neurons.
+        dropout: The probability that training silences an input for a whole sample.
+
+    Raises:
+        ValueError: `dropout` is not from 0 to under 1.
 
     Shape:
         - input: a `SpikeBatch`, or `[batch, steps, inputs]` zeros and ones, from `in_shape`
@@ -60,7 +74,11 @@ class Layer(nn.Module, ABC):
 
     @abstractmethod
     def table(self) -> Tensor:
-        """The quantised weights, as `wiring` indexes them: input `i` reads row `i % len(table)`."""
+        """Quantise the weights.
+
+        Returns:
+            The weights as `wiring` indexes them. Input `i` reads row `i % len(table)`.
+        """
 
     @property
     @abstractmethod
@@ -69,14 +87,38 @@ class Layer(nn.Module, ABC):
 
     @abstractmethod
     def drive(self, spikes: Tensor, table: Tensor) -> Tensor:
-        """The weighted input: `[rows, inputs]` to `[rows, neurons]`."""
+        """Compute the weighted input.
+
+        Args:
+            spikes: `[rows, inputs]`
+            table: From `table()`.
+
+        Returns:
+            `[rows, neurons]`
+        """
 
     @abstractmethod
     def input_grad(self, drive_grad: Tensor, table: Tensor) -> Tensor:
-        """The transpose of `drive`, as a new tensor."""
+        """Apply the transpose of `drive`.
+
+        Args:
+            drive_grad: `[rows, neurons]`
+            table: From `table()`.
+
+        Returns:
+            A new tensor `[rows, inputs]`.
+        """
 
     def draw_dropout(self, batch: int) -> tuple[Tensor | None, float]:
-        """Which inputs are kept, `[batch, inputs]` or None for all, and the gain that makes up."""
+        """Choose the inputs that a training step keeps.
+
+        Args:
+            batch: The number of samples.
+
+        Returns:
+            Which inputs are kept, `[batch, inputs]` or None for all, and the gain that makes up for
+            the others.
+        """
         if not (self.training and self.dropout):
             return None, 1.0
         # Drawn on the CPU, so that a seed gives the same spikes on every device.
@@ -128,7 +170,16 @@ def _wire(*columns: Any, drive_stride: int = 0, table_stride: int = 0) -> Wiring
 
 
 class Dense(Layer):
-    """Every input to every neuron. `weight` is `[height, width, channels, neurons]`."""
+    """Every input to every neuron. `weight` is `[height, width, channels, neurons]`.
+
+    Args:
+        in_shape: `(height, width, channels)` of the input.
+        neurons: How many there are.
+        dropout: The probability that training silences an input for a whole sample.
+
+    Raises:
+        ValueError: There would be 2**31 weights or more.
+    """
 
     def __init__(self, in_shape: Shape, neurons: int, dropout: float = 0.0) -> None:
         neurons = as_count("neurons", neurons)
@@ -154,7 +205,17 @@ class Dense(Layer):
 
 
 class Conv(Layer):
-    """A convolution that keeps the size. `weight` is `[out, in, kernel, kernel]`, as torch's."""
+    """A convolution that keeps the size. `weight` is `[out, in, kernel, kernel]`, as torch's.
+
+    Args:
+        in_shape: `(height, width, channels)` of the input.
+        channels: Of the output.
+        kernel: Its side.
+        dropout: The probability that training silences an input for a whole sample.
+
+    Raises:
+        ValueError: `kernel` is even.
+    """
 
     def __init__(self, in_shape: Shape, channels: int, kernel: int, dropout: float = 0.0) -> None:
         channels, kernel = as_count("channels", channels), as_count("kernel", kernel)
@@ -194,7 +255,15 @@ class Conv(Layer):
 
 
 class Pool(Layer):
-    """Sums each channel over a grid of `size` (height, width) cells, which need not divide."""
+    """Sums each channel over a grid of cells.
+
+    Args:
+        in_shape: `(height, width, channels)` of the input.
+        size: `(height, width)` of the output. It need not divide the input's.
+
+    Raises:
+        ValueError: `size` is larger than the input.
+    """
 
     cells: Tensor
 

@@ -15,6 +15,18 @@ def spike_count_loss(
 
     It is averaged over the batch.
 
+    Args:
+        counts: Each output's spikes.
+        labels: The true classes.
+        true_count: The target of the true class.
+        false_count: That of the others.
+
+    Returns:
+        A scalar.
+
+    Raises:
+        ValueError: The shapes do not match, or a label is not a class.
+
     Shape:
         - counts: `[batch, classes]`
         - labels: `[batch]`, integers

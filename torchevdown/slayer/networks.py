@@ -18,8 +18,17 @@ _GESTURE_GRID = 32
 class Network(nn.Module, ABC):
     """Spikes in, spike counts out. The class is the output with the most spikes.
 
-    `build_network(**network.config)` and the `state_dict` rebuild it. `steps` is the length of
-    its samples, to which the loss scales its targets.
+    `build_network(**network.config)` and the `state_dict` rebuild it.
+
+    Args:
+        sensor_size: `(width, height)` of the input.
+        classes: How many there are.
+        hidden: The neurons of the first dense layer.
+        steps: The length of a sample in ms, to which the loss scales its targets.
+        dropout: The probability that training silences an input for a whole sample.
+
+    Raises:
+        ValueError: A size is out of range.
 
     Shape:
         - input: a `SpikeBatch`, or `[batch, steps, 2, height, width]` zeros and ones, OFF in
@@ -60,7 +69,17 @@ class Network(nn.Module, ABC):
         return self.output_spikes(spikes).sum(1)
 
     def output_spikes(self, spikes: SpikeBatch | Tensor) -> Tensor:
-        """The spikes behind the counts, `[batch, steps, classes]`."""
+        """Give the spikes behind the counts.
+
+        Args:
+            spikes: As for a call.
+
+        Returns:
+            `[batch, steps, classes]`
+
+        Raises:
+            ValueError: The spikes do not fit the network, or are on another device.
+        """
         self.check_input(spikes)
         device = next(self.parameters()).device
         if spikes.device != device:
@@ -72,6 +91,15 @@ class Network(nn.Module, ABC):
         return self.stack(spikes)
 
     def loss(self, counts: Tensor, labels: Tensor) -> Tensor:
+        """Compute `spike_count_loss` with this network's targets.
+
+        Args:
+            counts: The network's output.
+            labels: Integers `[batch]`.
+
+        Returns:
+            A scalar.
+        """
         true_rate, false_rate = self.target_rates
         return spike_count_loss(counts, labels, true_rate * self.steps, false_rate * self.steps)
 
@@ -97,7 +125,18 @@ class Network(nn.Module, ABC):
 
 
 class NMNISTNetwork(Network):
-    """Two dense layers: 2312 -> 512 -> 10 at the default size."""
+    """Two dense layers: 2312 -> 512 -> 10 at the default size.
+
+    Args:
+        sensor_size: `(width, height)` of the input.
+        classes: How many there are.
+        hidden: The neurons of the first dense layer.
+        steps: The length of a sample in ms, to which the loss scales its targets.
+        dropout: The probability that training silences an input for a whole sample.
+
+    Raises:
+        ValueError: A size is out of range.
+    """
 
     kind = "nmnist"
     target_rates = (60 / 300, 10 / 300)
@@ -117,7 +156,18 @@ class NMNISTNetwork(Network):
 
 
 class GestureNetwork(Network):
-    """Pool to at most 32x32, conv 16 (5x5), pool 2, conv 32 (3x3), pool 2, two dense layers."""
+    """Pool to at most 32x32, conv 16 (5x5), pool 2, conv 32 (3x3), pool 2, two dense layers.
+
+    Args:
+        sensor_size: `(width, height)` of the input.
+        classes: How many there are.
+        hidden: The neurons of the first dense layer.
+        steps: The length of a sample in ms, to which the loss scales its targets.
+        dropout: The probability that training silences an input for a whole sample.
+
+    Raises:
+        ValueError: A size is out of range.
+    """
 
     kind = "gesture"
     target_rates = (180 / 1450, 30 / 1450)
@@ -147,7 +197,32 @@ def _halve(shape: Shape) -> Pool:
     return Pool(shape, ((shape[0] + 1) // 2, (shape[1] + 1) // 2))
 
 
-def build_network(kind: str, **options: Any) -> Network:
-    """A new network of `kind`, "nmnist" or "gesture", with that class's options."""
+def build_network(
+    kind: str,
+    sensor_size: Sequence[int] | None = None,
+    classes: int | None = None,
+    hidden: int | None = None,
+    steps: int | None = None,
+    dropout: float | None = None,
+) -> Network:
+    """Build a network by name. A setting that is `None` takes that network's default.
+
+    Args:
+        kind: `"nmnist"` or `"gesture"`.
+        sensor_size: `(width, height)` of the input.
+        classes: How many there are.
+        hidden: The neurons of the first dense layer.
+        steps: The length of a sample in ms, to which the loss scales its targets.
+        dropout: The probability that training silences an input for a whole sample.
+
+    Returns:
+        A new, untrained network.
+
+    Raises:
+        ValueError: The kind is unknown, or a size is out of range.
+    """
     networks = {network.kind: network for network in (NMNISTNetwork, GestureNetwork)}
+    given: dict[str, Any] = {"sensor_size": sensor_size, "classes": classes, "hidden": hidden}
+    given |= {"steps": steps, "dropout": dropout}
+    options = {name: value for name, value in given.items() if value is not None}
     return networks[one_of("kind", kind, networks)](**options)

@@ -33,6 +33,15 @@ def loihi_neuron(drive: Tensor) -> Tensor:
         dL/dz[t] = sum over k >= 0 of eps[k] * rho[t+k] * dL/ds[t+k]
         rho[t]   = exp(-|V[t] - 5120| / 5120) / (195 * 5120)
 
+    Args:
+        drive: The weighted input of each step.
+
+    Returns:
+        The spikes.
+
+    Raises:
+        ValueError: The drive has no time axis.
+
     Shape:
         - drive: `[batch, steps, *]`
         - output: the same, of zeros and ones
@@ -42,7 +51,17 @@ def loihi_neuron(drive: Tensor) -> Tensor:
 
 
 def loihi_voltage(drive: Tensor) -> Tensor:
-    """The voltage `V` of `loihi_neuron`, as the chip reports it: int32, of the drive's shape."""
+    """Compute the voltage `V` of `loihi_neuron`, as the chip reports it.
+
+    Args:
+        drive: The weighted input of each step.
+
+    Returns:
+        int32, of the drive's shape.
+
+    Raises:
+        ValueError: The drive has no time axis.
+    """
     _check_shape(drive)
     return _integrate(drive.detach())[1]
 

@@ -17,7 +17,17 @@ _FILES = {
 
 
 def load_published(folder: str | PathLike[str]) -> Network:
-    """The N-MNIST or gesture network of a `TrainedFull` folder, in evaluation mode."""
+    """Load the N-MNIST or gesture network of one of slayerPytorch's `TrainedFull` folders.
+
+    Args:
+        folder: It holds the text files of the weights.
+
+    Returns:
+        The network, in evaluation mode.
+
+    Raises:
+        FileNotFoundError, ValueError: A file is missing, or does not hold those weights.
+    """
     folder = Path(folder)
     for kind, names in _FILES.items():
         if all((folder / name).is_file() for name in names):

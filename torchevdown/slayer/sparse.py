@@ -30,6 +30,16 @@ _VALUES_PER_THREAD = 2**18  # less work than this does not pay for a thread's st
 def run_sparse(layers: Sequence[Layer], spikes: SpikeBatch | Tensor) -> Tensor:
     """What calling `layers` in turn gives, with the work of the synapses done only at spikes.
 
+    Args:
+        layers: On the CPU.
+        spikes: The first layer's input.
+
+    Returns:
+        The last layer's spikes.
+
+    Raises:
+        ValueError: The spikes do not fit the first layer.
+
     Shape:
         - spikes: a `SpikeBatch`, or `[batch, steps, inputs]` zeros and ones, which get a gradient
         - output: `[batch, steps, neurons]`

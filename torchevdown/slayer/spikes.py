@@ -11,7 +11,7 @@ from torch import Tensor
 
 from torchevdown.arguments import whole_number
 from torchevdown.checks import CLOCK_SLACK, check_events
-from torchevdown.events import Events, Form
+from torchevdown.events import EventFormat, Events
 from torchevdown.grid import as_sensor_size
 from torchevdown.kernels.slayer.binning import STEP_US, are_valid, bin_events
 
@@ -37,6 +37,11 @@ class SpikeBatch:
     In sample `b` at step `t`, the spikes are `indices[offsets[b, t] : offsets[b, t + 1]]`.
     A sensor's neuron is `(y * width + x) * 2 + polarity`, with OFF as 0.
 
+    Args:
+        offsets: Where each step's spikes start.
+        indices: The neuron of each spike.
+        shape: `(height, width, channels)` of the neurons.
+
     Shape:
         - offsets: `[batch, steps + 1]`, int64
         - indices: `[spikes]`, int32
@@ -50,7 +55,19 @@ class SpikeBatch:
     def from_events(
         cls, samples: Sequence[np.ndarray | Events], sensor_size: Sequence[int], steps: int
     ) -> Self:
-        """Bin each sample's events. Step 0 starts at `t = 0`; later steps are dropped."""
+        """Bin each sample's events. Step 0 starts at `t = 0`; later steps are dropped.
+
+        Args:
+            samples: A list of recordings.
+            sensor_size: Theirs.
+            steps: How many ms to keep.
+
+        Returns:
+            The batch.
+
+        Raises:
+            ValueError: An event is bad, or a sample does not start near 0.
+        """
         height, width, _ = shape = shape_of_sensor(sensor_size)
         steps = as_count("steps", steps)
         if isinstance(samples, Events) or (isinstance(samples, np.ndarray) and samples.dtype.names):
@@ -60,7 +77,15 @@ class SpikeBatch:
 
     @classmethod
     def from_trains(cls, trains: Sequence[tuple[np.ndarray, np.ndarray]], shape: Shape) -> Self:
-        """Join samples, each a pair of offsets and indices of its own."""
+        """Join samples.
+
+        Args:
+            trains: For each sample, offsets and indices of its own.
+            shape: Of the neurons.
+
+        Returns:
+            The batch.
+        """
         if not trains:
             raise ValueError("a batch needs at least one sample")
         offsets = np.stack([offsets for offsets, _ in trains])
@@ -70,7 +95,15 @@ class SpikeBatch:
 
     @classmethod
     def from_dense(cls, spikes: Tensor, shape: Shape) -> Self:
-        """The places where `spikes`, `[batch, steps, neurons]`, is not zero."""
+        """List the places where a tensor is not zero.
+
+        Args:
+            spikes: `[batch, steps, neurons]`
+            shape: Of the neurons.
+
+        Returns:
+            The batch.
+        """
         batch, steps, _ = spikes.shape
         rows, indices = spikes.flatten(0, 1).nonzero().T.contiguous()
         bounds = torch.searchsorted(rows, torch.arange(batch * steps + 1, device=spikes.device))
@@ -93,6 +126,15 @@ class SpikeBatch:
         return len(self.indices) / (len(self) * self.steps * math.prod(self.shape))
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
+        """Move the batch.
+
+        Args:
+            device: As for a tensor.
+            non_blocking: As for a tensor.
+
+        Returns:
+            The batch on that device.
+        """
         return replace(
             self,
             offsets=self.offsets.to(device=device, non_blocking=non_blocking),
@@ -100,28 +142,53 @@ class SpikeBatch:
         )
 
     def pin_memory(self) -> Self:
-        """A copy that can cross to a GPU in the background, for `DataLoader(pin_memory=True)`."""
+        """Pin the batch, for `DataLoader(pin_memory=True)`.
+
+        Returns:
+            A copy that can cross to a GPU in the background.
+        """
         return replace(self, offsets=self.offsets.pin_memory(), indices=self.indices.pin_memory())
 
     def to_dense(self) -> Tensor:
-        """Zeros and ones, `[batch, steps, neurons]`, as a layer takes them."""
+        """Make the tensor that a layer takes.
+
+        Returns:
+            Zeros and ones, `[batch, steps, neurons]`.
+        """
         dense = self._zeros(len(self) * self.steps)
         dense[self._rows(), self.indices] = dense.new_ones(())  # a plain 1 is a copy from the host
         return dense.unflatten(0, (len(self), self.steps))
 
     def to_frames(self) -> Tensor:
-        """Zeros and ones, `[batch, steps, channels, height, width]`, as a network takes them."""
+        """Make the tensor that a network takes.
+
+        Returns:
+            Zeros and ones, `[batch, steps, channels, height, width]`.
+        """
         return self.to_dense().unflatten(2, self.shape).movedim(-1, 2)
 
     def sum_into(self, targets: Tensor, size: int, weight: Tensor) -> Tensor:
-        """`[batch, steps, size]`, where each spike of neuron `n` adds `weight` at `targets[n]`."""
+        """Sum the spikes into fewer outputs.
+
+        Args:
+            targets: For each neuron, the output that its spikes add to.
+            size: The number of outputs.
+            weight: What a spike adds.
+
+        Returns:
+            `[batch, steps, size]`
+        """
         places = self._rows() * size + targets.index_select(0, self.indices)
         sums = weight.new_zeros(len(self), self.steps, size)
         sums.view(-1).index_add_(0, places, weight.expand(len(places)))
         return sums
 
     def counts(self) -> Tensor:
-        """Each neuron's number of spikes, `[batch, neurons]`."""
+        """Count each neuron's spikes.
+
+        Returns:
+            `[batch, neurons]`
+        """
         places = (self._rows() // self.steps, self.indices.long())
         ones = torch.ones_like(self.indices, dtype=torch.float32)
         return self._zeros(len(self)).index_put_(places, ones, accumulate=True)
@@ -146,7 +213,7 @@ class SpikeBatch:
 
 
 def _checked_fields(events: np.ndarray | Events, width: int, height: int, steps: int) -> np.ndarray:
-    columns = Form.of(events).columns(events)
+    columns = EventFormat.of(events).columns(events)
     fields = np.array(columns, np.int64)
     if not are_valid(fields, width, height):
         check_events(columns, (width, height))

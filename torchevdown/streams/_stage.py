@@ -15,7 +15,9 @@ class Rejected(Exception):
 
 
 class Stage(ABC):
-    """One method at work on one recording. Its loops check each event as they read it.
+    """One method at work on one recording. Made by `Method.open`.
+
+    Its loops check each event as they read it.
 
     Args:
         grid: The map from the pixels of its input to those of its output.
