@@ -1,4 +1,4 @@
-"""Every downscaler beside tonic's, at factor 4: `python -m benchmarks.downscalers`."""
+"""Every downscaler beside tonic's: `python -m benchmarks.downscalers [PART ...]`."""
 
 import subprocess
 import sys
@@ -16,11 +16,13 @@ from benchmarks.inputs import GESTURE_SIZE, HD_SIZE
 from benchmarks.timing import best_times, print_machine, print_table
 from tests import recordings
 from torchevdown import (
+    AdaptivePool,
     CoarseTime,
     DensitySample,
     EventCount,
     EveryKth,
     Funnel,
+    HotPixelFilter,
     LIFPool,
     LogLuminance,
     RandomSample,
@@ -29,32 +31,27 @@ from torchevdown import (
 
 YARDSTICK, INTEGRATOR = "tonic `Downsample`", "tonic `EventDownsampling`, integrator"
 LIVE = partial(LogLuminance, mode="extrapolate")
-# Each method, and the least multiple of the yardstick that it aims for.
-METHODS: dict[str, tuple[Callable[..., Any], float | None]] = {
-    "`Funnel`": (Funnel, 4.5),
-    "`Funnel(merge=False)`": (partial(Funnel, merge=False), 8),
-    "`EventCount`": (EventCount, 3),
-    "`LIFPool(dt=1000)`": (partial(LIFPool, dt=1000), 1),
-    "`LIFPool`": (LIFPool, 0.6),
-    "`LIFPool(mutual=False)`": (partial(LIFPool, mutual=False), None),
-    '`LIFPool(synapse="current")`': (partial(LIFPool, synapse="current"), None),
-    "`LogLuminance`, linear": (LogLuminance, 0.6),
-    "`LogLuminance`, cubic": (partial(LogLuminance, interpolation="cubic"), 0.3),
-    "`LogLuminance`, linear, extrapolating": (LIVE, 0.3),
-    "`LogLuminance`, cubic, extrapolating": (partial(LIVE, interpolation="cubic"), 0.15),
+METHODS: dict[str, Callable[..., Any]] = {
+    "`AdaptivePool`": AdaptivePool,
+    '`AdaptivePool(inhibition="current")`': partial(AdaptivePool, inhibition="current"),
+    "`Funnel`": Funnel,
+    "`Funnel(merge=False)`": partial(Funnel, merge=False),
+    "`EventCount`": EventCount,
+    "`LIFPool(dt=1000)`": partial(LIFPool, dt=1000),
+    "`LIFPool`": LIFPool,
+    "`LIFPool(mutual=False)`": partial(LIFPool, mutual=False),
+    "`LogLuminance`, linear": LogLuminance,
+    "`LogLuminance`, cubic": partial(LogLuminance, interpolation="cubic"),
+    "`LogLuminance`, linear, extrapolating": LIVE,
+    "`LogLuminance`, cubic, extrapolating": partial(LIVE, interpolation="cubic"),
 }
-# The same for the samplers, which run at full resolution.
-SAMPLERS: dict[str, tuple[Callable[..., Any], float | None]] = {
-    "`CoarseTime`": (CoarseTime, 1),
-    "`EveryKth`": (EveryKth, 1),
-    "`RandomSample`": (RandomSample, 1),
-    "`DensitySample`": (DensitySample, 0.25),
-}
+# These run at full resolution.
+SAMPLERS = CoarseTime, EveryKth, RandomSample, DensitySample, HotPixelFilter
 
 
-def ours(size: Sequence[int]) -> dict[str, Any]:
-    methods = {name: method(size, 4) for name, (method, _) in METHODS.items()}
-    return methods | {name: sampler(size) for name, (sampler, _) in SAMPLERS.items()}
+def ours(size: Sequence[int], factor: int = 4) -> dict[str, Any]:
+    methods = {name: method(size, factor) for name, method in METHODS.items()}
+    return methods | {f"`{sampler.__name__}`": sampler(size) for sampler in SAMPLERS}
 
 
 def run_all(transform: Any, samples: Sequence[np.ndarray]) -> None:
@@ -66,35 +63,55 @@ def seconds(transforms: dict[str, Any], samples: Sequence[np.ndarray], rounds: i
     return best_times({n: partial(run_all, t, samples) for n, t in transforms.items()}, rounds)
 
 
-def throughput(clips: list[np.ndarray], hd: np.ndarray) -> None:
-    yardstick = tonic.transforms.Downsample(spatial_factor=0.25)
+def throughput(recordings: dict[str, Any], factor: int) -> None:
+    yardstick = tonic.transforms.Downsample(spatial_factor=1 / factor)
     rates = []
-    for size, samples, rounds in ((GESTURE_SIZE, clips, 30), (HD_SIZE, [hd], 5)):
-        integrator = tonic.transforms.EventDownsampling(
-            size, (size[0] // 4, size[1] // 4), "integrator", dt=1, noise_threshold=16
-        )
-        times = seconds({YARDSTICK: yardstick, **ours(size)}, samples, rounds)
-        times |= seconds({INTEGRATOR: integrator}, samples, 1)
-        rates.append({name: sum(map(len, samples)) / time / 1e6 for name, time in times.items()})
-    torch.set_num_threads(2)
-    two_cores = seconds(ours(HD_SIZE), [hd], 5)
-    torch.set_num_threads(1)
+    for size, samples in recordings.values():
+        count = sum(map(len, samples))
+        downs = {n: d for n, d in ours(size, factor).items() if factor == 4 or n in METHODS}
+        times = seconds({YARDSTICK: yardstick, **downs}, samples, max(3, 15_000_000 // count))
+        rates.append({name: count / time / 1e6 for name, time in times.items()})
     rows = [
-        [
-            name,
-            (METHODS | SAMPLERS).get(name, (None, None))[1] or "",
-            *(f"{rate[name] / rate[YARDSTICK]:.2f} ({rate[name]:.0f})" for rate in rates),
-            f"{times[name] / two_cores[name]:.2f}" if name in two_cores else "",
-        ]
+        [name, *(f"{rate[name] / rate[YARDSTICK]:.2f} ({rate[name]:.0f})" for rate in rates)]
         for name in times
     ]
-    header = "method", "aim", "gesture clips", "1280x720", "gain from a second core"
-    print_table("Times `Downsample`'s speed on one core (million events/s)", header, rows)
+    title = f"Factor {factor}: times `Downsample`'s speed on one core (million events/s)"
+    print_table(title, ("method", *recordings), rows)
+
+
+def integrator(clips: list[np.ndarray]) -> None:
+    """tonic's own way to reduce events."""
+    theirs = tonic.transforms.EventDownsampling(
+        GESTURE_SIZE, (32, 32), "integrator", dt=1, noise_threshold=16
+    )
+    times = seconds({INTEGRATOR: theirs, **ours(GESTURE_SIZE)}, clips, 2)
+    rows = [[name, f"{times[INTEGRATOR] / time:.0f}"] for name, time in times.items()]
+    print_table("Times the speed of tonic's integrator, on gestures", ("method", "ratio"), rows)
+
+
+def second_core(hd: np.ndarray) -> None:
+    one = seconds(ours(HD_SIZE), [hd], 3)
+    torch.set_num_threads(2)
+    two = seconds(ours(HD_SIZE), [hd], 3)
+    torch.set_num_threads(1)
+    rows = [[name, f"{one[name] / two[name]:.2f}"] for name in one]
+    print_table("The gain from a second core, at 1280x720", ("method", "ratio"), rows)
+
+
+def short_calls(clips: list[np.ndarray]) -> None:
+    pieces = [clip[start : start + 500] for clip in clips for start in range(0, 60_000, 2000)]
+    yardstick = {YARDSTICK: tonic.transforms.Downsample(spatial_factor=0.25)}
+    times = seconds(yardstick | ours(GESTURE_SIZE), pieces, 20)
+    rows = [
+        [name, f"{time / len(pieces) * 1e6:.1f}", f"{times[YARDSTICK] / time:.2f}"]
+        for name, time in times.items()
+    ]
+    print_table("A call on 500 events", ("method", "microseconds", "times `Downsample`"), rows)
 
 
 def fovea_and_limit(clips: list[np.ndarray], hd: np.ndarray) -> None:
     rows = []
-    for name, (method, _) in METHODS.items():
+    for name, method in METHODS.items():
         row = [name]
         for size, samples, rounds in ((GESTURE_SIZE, clips, 10), (HD_SIZE, [hd], 3)):
             plain, (width, height) = method(size, 4), size[:2]
@@ -121,14 +138,19 @@ def push_all(down: Any, chunks: Sequence[np.ndarray]) -> None:
 
 
 def live_streams(hd: np.ndarray) -> None:
-    starts = hd["t"][0] + 1000 * np.arange(1, 201)
-    chunks = np.split(hd, hd["t"].searchsorted(starts))[:-1]
     downs = {n: d for n, d in ours(HD_SIZE).items() if getattr(d, "mode", None) != "offline"}
-    downs["`RateLimit(LIFPool, 50_000)`"] = RateLimit(downs["`LIFPool`"], 50_000)
-    times = best_times({name: partial(push_all, down, chunks) for name, down in downs.items()}, 5)
-    rows = [[name, f"{time / len(chunks) * 1e6:.0f}"] for name, time in times.items()]
-    title = f"A 1280x720 stream in 1 ms chunks of {sum(map(len, chunks)) // len(chunks)} events"
-    print_table(title, ("method", "microseconds a chunk"), rows)
+    downs["`RateLimit(AdaptivePool, 100_000)`"] = RateLimit(downs["`AdaptivePool`"], 100_000)
+    columns = []
+    for rate in (10, 50):
+        events = hd[:4_000_000].copy()
+        elapsed = events["t"] - events["t"][0]
+        events["t"] = elapsed * (len(events) // rate) // (elapsed[-1] + 1)
+        chunks = np.split(events, events["t"].searchsorted(np.arange(1000, events["t"][-1], 1000)))
+        times = best_times({n: partial(push_all, down, chunks) for n, down in downs.items()}, 3)
+        columns.append({name: len(chunks) / 1000 / time for name, time in times.items()})
+    rows = [[name, *(f"{column[name]:.2f}" for column in columns)] for name in downs]
+    title = "A 1280x720 stream in 1 ms packets, times real time"
+    print_table(title, ("method", "10 million events/s", "50 million"), rows)
 
 
 def peak_bytes(transform: Any, events: np.ndarray) -> int:
@@ -185,20 +207,31 @@ def start_up() -> None:
     def added(name: str) -> float:
         return float(subprocess.check_output([sys.executable, "-c", START_UP.format(name)]))
 
-    names = "Funnel", "EventCount", "LogLuminance", "LIFPool"
+    names = "AdaptivePool", "Funnel", "EventCount", "LogLuminance", "LIFPool"
     rows = [[f"`{name}`", f"{min(added(name) for _ in range(3)):.2f}"] for name in names]
     print_table("The import and a first call, after `import torch`", ("method", "seconds"), rows)
 
 
 def main() -> None:
+    parts = {
+        "factor4": lambda: throughput(real, 4),
+        "factor2": lambda: throughput(real, 2),
+        "short": lambda: short_calls(clips),
+        "live": lambda: live_streams(hd),
+        "integrator": lambda: integrator(clips),
+        "cores": lambda: second_core(hd),
+        "fovea": lambda: fovea_and_limit(clips, hd),
+        "costs": lambda: other_costs(clips, hd),
+        "start": start_up,
+    }
+    if unknown := set(sys.argv[1:]) - set(parts):
+        sys.exit(f"there is no part {unknown.pop()}; choose from {', '.join(parts)}")
     print_machine()
     torch.set_num_threads(1)
-    clips, hd = inputs.gestures(), inputs.tiled_gestures()
-    throughput(clips, hd)
-    fovea_and_limit(clips, hd)
-    live_streams(hd)
-    other_costs(clips, hd)
-    start_up()
+    real = inputs.real_inputs()
+    clips, (hd,) = real["gestures"][1], real["tiled 1280x720"][1]
+    for name in sys.argv[1:] or parts:
+        parts[name]()
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import numpy as np
 
 from tests import recordings
 from torchevdown.events import TONIC_DTYPE
+from torchevdown.io import read
 
 GESTURE_SIZE = recordings.GESTURE_SIZE
 HD_SIZE = (1280, 720, 2)
@@ -43,3 +44,27 @@ def noise(count: int, size: tuple[int, ...], duration: int) -> np.ndarray:
     events["x"], events["y"] = rng.integers(size[0], size=count), rng.integers(size[1], size=count)
     events["t"], events["p"] = np.sort(rng.integers(duration, size=count)), rng.random(count) < 0.5
     return events
+
+
+def repeated(events: np.ndarray, count: int) -> np.ndarray:
+    """A recording played again and again, to at least `count` events."""
+    plays = -(-count // len(events))
+    longer = np.tile(events, plays)
+    longer["t"] += np.arange(plays).repeat(len(events)) * (np.ptp(events["t"]) + 1)
+    return longer
+
+
+def real_inputs() -> dict[str, tuple[tuple[int, ...], list[np.ndarray]]]:
+    """Sensor sizes and samples, by name. The cameras' short clips are repeated."""
+    vga, hd = (
+        repeated(read(recordings.DATA / "formats" / name).events, 4_000_000)
+        for name in ("sparklers_evt2.raw", "driving_evt3.raw")
+    )
+    cars = [read(path).events for path in sorted(recordings.DATA.glob("ncars/*train/*/*.dat"))]
+    return {
+        "gestures": (GESTURE_SIZE, gestures()),
+        "tiled 1280x720": (HD_SIZE, [tiled_gestures()]),
+        "real 640x480": ((640, 480, 2), [vga]),
+        "real 1280x720": (HD_SIZE, [hd]),
+        "N-CARS": ((120, 100, 2), cars[::4]),
+    }

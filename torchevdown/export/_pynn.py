@@ -20,7 +20,7 @@ from torchevdown.methods import Method
 
 @dataclass(frozen=True, repr=False)
 class PyNNLayer(building.BuiltLayer):
-    """A pool in a PyNN simulator, as `to_pynn` returns it.
+    """A pool in a PyNN simulator. Made by `to_pynn`.
 
     Sources and neurons are numbered `2 * (y * width + x) + on`.
 

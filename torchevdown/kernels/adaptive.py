@@ -81,8 +81,7 @@ class AdaptiveCells(Cells):
     def feed(self, blocks: Iterable[Block]) -> None:
         out = self.output
         for keys, times in blocks:
-            if out.count + len(keys) > len(out.keys):
-                out.grow(len(keys))
+            out.reserve(len(keys))
             out.count = _run(keys, times, *self._arguments, out.keys, out.times, out.count)
 
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
 import numpy as np
+from numpy import uint64
 
 from torchevdown.kernels.compiler import kernel
 
@@ -25,23 +26,26 @@ class OutputBuffer:
         keys[: self.count], times[: self.count] = self.contents()
         self.keys, self.times = keys, times
 
+    def reserve(self, room: int) -> None:
+        if self.count + room > len(self.keys):
+            self.grow(room)
+
     def contents(self) -> Block:
         return self.keys[: self.count], self.times[: self.count]
 
     def add(self, keys: np.ndarray, times: np.ndarray) -> None:
         stop = self.count + len(keys)
-        if stop > len(self.keys):
-            self.grow(len(keys))
+        self.reserve(len(keys))
         self.keys[self.count : stop], self.times[self.count : stop] = keys, times
         self.count = stop
 
     def drop_first(self, count: int) -> None:
-        keys, times = self.contents()
-        self.count = 0
-        self.add(keys[count:], times[count:])
+        self.count = _drop_first(self.keys, self.times, self.count, count)
 
     def sort(self) -> None:
         """By time, then by key."""
+        if _sort_if_nearly_sorted(self.keys, self.times, self.count):
+            return
         keys, times = self.contents()
         earliest, key_bits = _pack(keys, times)
         if key_bits >= 0:
@@ -50,6 +54,31 @@ class OutputBuffer:
         else:
             order = np.lexsort((keys, times))
             keys[:], times[:] = keys[order], times[order]
+
+
+@kernel
+def _drop_first(keys: np.ndarray, times: np.ndarray, count: int, dropped: int) -> int:
+    for index in range(dropped, count):
+        keys[index - dropped], times[index - dropped] = keys[index], times[index]
+    return count - dropped
+
+
+@kernel
+def _sort_if_nearly_sorted(keys: np.ndarray, times: np.ndarray, count: int) -> bool:
+    """An insertion sort, which gives up as soon as it falls behind a general one."""
+    moves = 0
+    for index in range(1, count):
+        key, time, at = keys[uint64(index)], times[uint64(index)], uint64(index)
+        while at > 0:
+            before = at - uint64(1)
+            if (times[before] < time) | ((times[before] == time) & (keys[before] <= key)):
+                break
+            keys[at], times[at] = keys[before], times[before]
+            keys[before], times[before] = key, time
+            at, moves = before, moves + 1
+        if moves > 1000 + index // 4:
+            return False
+    return True
 
 
 @kernel

@@ -1,8 +1,9 @@
+from functools import lru_cache
 from typing import Any
 
 from torchevdown.arguments import number
 from torchevdown.grid import Grid
-from torchevdown.kernels.event_count import MOST_OUTPUTS_PER_EVENT, CountingCells
+from torchevdown.kernels.event_count import MOST_OUTPUTS_PER_EVENT, CountingCells, Steps, steps_for
 from torchevdown.methods._base import Method
 from torchevdown.methods._settings import Tunable, Tuned, setting
 from torchevdown.streams import CellStage, Stage
@@ -27,10 +28,8 @@ class EventCount(Method):
     )
 
     def open(self, grid: Grid) -> Stage:
-        threshold = self.tuned
-        return CellStage(
-            grid, grid.cell_keys, lambda cells, _: CountingCells(grid.areas[cells], threshold)
-        )
+        steps = _steps(grid, self.tuned)
+        return CellStage(grid, grid.cell_keys, lambda cells, _: CountingCells(steps, cells))
 
     def _checked(self, name: str, value: Any) -> Any:
         if name == "threshold":
@@ -48,3 +47,8 @@ class EventCount(Method):
 
     def _smallest_area(self) -> int:
         return self.grid.smallest_area if self.sensor_size else 1
+
+
+@lru_cache(maxsize=16)
+def _steps(grid: Grid, threshold: float) -> Steps:
+    return steps_for(grid.areas, threshold)

@@ -82,8 +82,8 @@ class CellStage(Stage):
 
     def warm_up(self, form: EventFormat, columns: Columns) -> None:
         super().warm_up(form, columns)
-        output = OutputBuffer(1)
-        output.add(np.ones(1, np.int64), np.zeros(1, np.int64))
+        output = OutputBuffer()
+        output.add(np.ones(100, np.int64), np.arange(100, 0, -1))  # Unsorted, to need every loop.
         self._send(form, output, None)
 
     def _send(self, form: EventFormat, output: OutputBuffer, before: int | None) -> Any:

@@ -16,8 +16,9 @@ _FORMAT_VERSION = 1
 
 @dataclass(eq=False)
 class Row:
-    """One method at one factor and budget. A measure that was not taken is `None`.
+    """One method at one factor and budget. Made by a study.
 
+    A measure that was not taken is `None`.
     The fields are the columns of `results.csv`, which docs/study.md describes, and `scores`: for
     each test sample, its mean score over the seeds.
     """

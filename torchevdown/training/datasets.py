@@ -46,7 +46,12 @@ class _ReadByUs(_LocalFiles):
 
 
 class NMNIST(_LocalFiles, tonic.datasets.NMNIST):
-    """tonic's `NMNIST`, with its arguments. It takes any number of samples, and never downloads.
+    """tonic's `NMNIST`. It takes any number of samples, and never downloads.
+
+    Args:
+        save_to: The folder that holds `NMNIST`.
+        train: Take the training split, and not the test split.
+        first_saccade_only, stabilize, transform, target_transform, transforms: As in tonic.
 
     Raises:
         FileNotFoundError: If `save_to/NMNIST` holds no samples of the split.

@@ -48,7 +48,11 @@ class BuiltLayer:
     first_step: int
 
     def spikes(self) -> tuple[np.ndarray, np.ndarray]:
-        """After a run: the neurons that fired and when, on the recording's clock, in order."""
+        """Collect the spikes after a run.
+
+        Returns:
+            The neurons that fired, and when on the recording's clock, in time order.
+        """
         refuse_virtual_board(self.sim)
         owners, times_ms = [], []
         for population, numbers in self.outputs:
