@@ -18,7 +18,8 @@ from benchmarks.slayer import PeerNetwork, norse_neurons, time_first_frames, tra
 from benchmarks.timing import best_times, print_machine, print_table
 from tests.recordings import DATA
 from tests.slayer.samples import random_batch
-from torchevdown.slayer import GestureNetwork, Network, SpikeBatch, fused, scale_to_data
+from torchevdown.slayer import GestureNetwork, Network, SpikeBatch, scale_to_data
+from torchevdown.slayer import _fused as fused
 
 GOAL = 10  # times norse's speed
 

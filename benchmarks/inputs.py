@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from tests import recordings
-from torchevdown.events import TONIC_DTYPE
+from torchevdown._events import TONIC_DTYPE
 from torchevdown.io import read
 
 GESTURE_SIZE = recordings.GESTURE_SIZE

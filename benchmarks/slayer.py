@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from benchmarks.timing import best_times, print_machine, print_table
 from tests.recordings import DATA, digits, gestures
 from torchevdown.slayer import Conv, Layer, Network, Pool, SpikeBatch, load_published
-from torchevdown.slayer.layers import POOL_WEIGHT
+from torchevdown.slayer._layers import POOL_WEIGHT
 
 Neurons = Callable[[Tensor], Tensor]  # from drive to spikes, with time first
 

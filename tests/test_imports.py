@@ -12,11 +12,11 @@ import torchevdown
 PACKAGE = Path(torchevdown.__file__).parent
 # A part may import from its own row and from those above it.
 LAYERS = [
-    "kernels",
-    "arguments atomic checks coordinates errors events geometry grid neuron",
-    "streams cell_stream",
+    "_kernels",
+    "_arguments _atomic _checks _coordinates errors _events _geometry _grid _neuron",
+    "_streams",
     "methods",
-    "downscalers frames slayer",
+    "_downscalers _frames slayer",
     "presets io export",
     "pictures",
     "training",
@@ -35,7 +35,7 @@ def imported_parts(path):
                 package, _, rest = (prefix + alias.name).partition(".")
                 if package == "torchevdown":
                     part = rest.partition(".")[0]
-                    yield part if part in DEPTH else "downscalers"  # A top-level name.
+                    yield part if part in DEPTH else "_downscalers"  # A top-level name.
 
 
 def test_no_part_imports_from_a_later_layer():

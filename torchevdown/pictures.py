@@ -17,10 +17,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from PIL import Image
 
-from torchevdown.arguments import whole_number
-from torchevdown.checks import check_events, extent
-from torchevdown.events import LATEST_TIME, EventFormat, Events
-from torchevdown.grid import Size, as_sensor_size
+from torchevdown._arguments import whole_number
+from torchevdown._checks import check_events, extent
+from torchevdown._events import LATEST_TIME, EventFormat, Events
+from torchevdown._grid import Size, as_sensor_size
 from torchevdown.io._excerpts import events_between
 
 if TYPE_CHECKING:

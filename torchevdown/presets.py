@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torchevdown
-from torchevdown.arguments import one_of
+from torchevdown._arguments import one_of
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
 
-    from torchevdown.downscalers import Downscaler
+    from torchevdown._downscalers import Downscaler
     from torchevdown.methods import Method
 
 __all__ = ["build_downscaler", "build_method", "method_names", "method_settings", "register_method"]
@@ -168,7 +168,7 @@ def _in_form(method: type[Method], is_module: bool) -> type[Method]:
         return method
     if method.__module__.startswith("torchevdown."):
         return getattr(torchevdown, method.__name__)
-    from torchevdown.downscalers._base import module_class
+    from torchevdown._downscalers.base import module_class
 
     return module_class(method)
 

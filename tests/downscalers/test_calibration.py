@@ -70,7 +70,7 @@ def test_a_target_between_two_steps_gets_the_nearer_and_a_warning():
 
 
 def test_the_norse_back_end_calibrates_without_running_norse(monkeypatch):
-    monkeypatch.setattr("torchevdown.downscalers._lif_norse.norse_stage", None)
+    monkeypatch.setattr("torchevdown._downscalers.lif_norse.norse_stage", None)
     down = LIFPool(SIZE, 4, backend="norse", learnable=True)
     weight = down.weight
     down.calibrate(SAMPLES, 0.1)

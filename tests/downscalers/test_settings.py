@@ -139,7 +139,7 @@ def test_an_edit_to_an_inlined_piece_reaches_a_cached_kernel(tmp_path):
     package = Path(torchevdown.__file__).parent
     shutil.copytree(package, tmp_path / "torchevdown", ignore=shutil.ignore_patterns("__pycache__"))
     code = (
-        "import numpy, torchevdown.methods as m, torchevdown.events as e; "
+        "import numpy, torchevdown.methods as m, torchevdown._events as e; "
         "print(len(m.Funnel((4, 4), 2, merge=False)(numpy.zeros(3, e.TONIC_DTYPE))))"
     )
 

@@ -10,8 +10,8 @@ from tests.downscalers.methods import METHODS
 from tests.hard_use.capped import needs_linux, run_capped
 from tests.synthetic import events_of, random_events, rows_of
 from torchevdown import EventCount, LIFPool, LogLuminance
+from torchevdown._events import LATEST_TIME
 from torchevdown.cli import main
-from torchevdown.events import LATEST_TIME
 
 SIZE = (8, 6)
 EVENTS = random_events(2000, SIZE, 50_000)

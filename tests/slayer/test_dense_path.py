@@ -6,7 +6,7 @@ import torch
 from tests.slayer.comparisons import matmul_precision
 from tests.slayer.samples import random_batch
 from torchevdown.slayer import Dense, GestureNetwork, Pool, SpikeBatch, run_sparse
-from torchevdown.slayer.precision import full_precision
+from torchevdown.slayer._precision import full_precision
 
 
 @pytest.mark.parametrize("density", [0.1, 0])

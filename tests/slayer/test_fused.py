@@ -18,7 +18,8 @@ from tests.slayer.comparisons import (
     small,
 )
 from tests.slayer.samples import random_batch
-from torchevdown.slayer import fused, scale_to_data
+from torchevdown.slayer import _fused as fused
+from torchevdown.slayer import scale_to_data
 
 triton = pytest.importorskip("triton", reason="Triton is not installed")
 POINTERS = {"run_forward": ["*fp32", "*fp32", "*i16"], "run_backward": ["*fp32", "*i16", "*fp32"]}
@@ -106,8 +107,8 @@ def test_the_kernels_compile(name, capability, tmp_path, monkeypatch):
 
 
 def test_without_triton_one_line_says_what_would_be_faster(monkeypatch):
-    monkeypatch.delattr(sys.modules["torchevdown.kernels.slayer"], "gpu", raising=False)
-    monkeypatch.delitem(sys.modules, "torchevdown.kernels.slayer.gpu", raising=False)
+    monkeypatch.delattr(sys.modules["torchevdown._kernels.slayer"], "gpu", raising=False)
+    monkeypatch.delitem(sys.modules, "torchevdown._kernels.slayer.gpu", raising=False)
     monkeypatch.setitem(sys.modules, "triton", None)
     fused._launches_on.cache_clear()
     with pytest.warns(UserWarning, match="pip install triton.*ModuleNotFoundError") as caught:

@@ -12,7 +12,8 @@ from tests.slayer.comparisons import (
     small,
 )
 from tests.slayer.samples import fit, random_batch, stripes
-from torchevdown.slayer import SpikeBatch, build_network, scale_to_data, sparse, spike_count_loss
+from torchevdown.slayer import SpikeBatch, build_network, scale_to_data, spike_count_loss
+from torchevdown.slayer import _sparse as sparse
 
 
 @both_kinds

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from torchevdown.slayer.precision import full_precision
+from torchevdown.slayer._precision import full_precision
 
 
 @pytest.mark.parametrize("parent", [torch.backends, torch.backends.cudnn], ids=["all", "cuda"])

@@ -1,7 +1,7 @@
 import numpy as np
 from hydra import compose, initialize_config_dir
 
-from torchevdown.events import TONIC_DTYPE
+from torchevdown._events import TONIC_DTYPE
 from torchevdown.presets import CONFIGS
 
 

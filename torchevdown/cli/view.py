@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from torchevdown.arguments import number, one_of
+from torchevdown._arguments import number, one_of
 from torchevdown.cli import flags
 from torchevdown.cli.messages import print_notes
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from torchevdown.atomic import partial_name, publish
+from torchevdown._atomic import partial_name, publish
 from torchevdown.export._nir import nir_file
 from torchevdown.export._script import building, command, partition, simulators
 from torchevdown.export._script import spec as spec_module

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from torchevdown.arguments import whole_number
-from torchevdown.events import LATEST_TIME
+from torchevdown._arguments import whole_number
+from torchevdown._events import LATEST_TIME
 from torchevdown.export._pynn import PyNNLayer
 from torchevdown.export._script.partition import (
     OUTPUT_LABEL,

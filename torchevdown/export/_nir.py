@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from torchevdown.arguments import one_of
+from torchevdown._arguments import one_of
 from torchevdown.export._integrate_and_fire import IntegrateAndFire, fitted, nearest
 from torchevdown.export._nir_synapses import OTHER, SAME, Pooling, polarity_mix
 from torchevdown.export._script.spec import LayerSpec

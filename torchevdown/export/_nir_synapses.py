@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from torchevdown._grid import Grid
 from torchevdown.export._script.spec import LayerSpec
-from torchevdown.grid import Grid
 
 MOST_DENSE_WEIGHTS = 2**26
 # Weights from each polarity to each.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchevdown.events import AnyEvents
+from torchevdown._events import AnyEvents
 from torchevdown.export._script.partition import partition_for
 from torchevdown.export._script.spec import EventArrays, LayerSpec, Sizing
 from torchevdown.export._sizing import (

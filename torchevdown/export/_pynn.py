@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from torchevdown.arguments import one_of, whole_number
-from torchevdown.events import AnyEvents
+from torchevdown._arguments import one_of, whole_number
+from torchevdown._events import AnyEvents
+from torchevdown._grid import Grid
 from torchevdown.export._script import building, simulators
 from torchevdown.export._script.partition import Partition, partition_for
 from torchevdown.export._script.spec import LayerSpec
 from torchevdown.export._sizing import size_for
 from torchevdown.export._translate import NO_EVENTS, EventMaker, arrays_of, spec_of
-from torchevdown.grid import Grid
 from torchevdown.methods import Method
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from torchevdown.arguments import one_of
+from torchevdown._arguments import one_of
 from torchevdown.export._prediction import predict
 from torchevdown.export._script.partition import partition_for
 from torchevdown.export._sizing import SAFE_SPIKES_PER_STEP, peak_spikes, size_for

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from torchevdown.arguments import whole_number
+from torchevdown._arguments import whole_number
+from torchevdown._neuron import Neuron
 from torchevdown.export._script.partition import MOST_SOURCES_PER_CORE, Partition, locate
 from torchevdown.export._script.spec import EventArrays, LayerSpec, Sizing
-from torchevdown.neuron import Neuron
 
 # sPyNNaker warns that spikes may be lost when one population sends more in one step.
 SAFE_SPIKES_PER_STEP = 100

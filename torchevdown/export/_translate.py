@@ -7,14 +7,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from torchevdown.arguments import whole_number
-from torchevdown.checks import checked_and_sorted
-from torchevdown.events import TONIC_DTYPE, EventFormat
+from torchevdown._arguments import whole_number
+from torchevdown._checks import checked_and_sorted
+from torchevdown._events import TONIC_DTYPE, EventFormat
+from torchevdown._grid import Grid
+from torchevdown._neuron import Neuron
+from torchevdown._streams import unpack_events
 from torchevdown.export._script.spec import EventArrays, LayerSpec
-from torchevdown.grid import Grid
 from torchevdown.methods import AdaptivePool, LIFPool, Method
-from torchevdown.neuron import Neuron
-from torchevdown.streams import unpack_events
 
 NO_EVENTS = np.empty(0, TONIC_DTYPE)
 # Turns sorted neurons and times into events.

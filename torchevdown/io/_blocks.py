@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchevdown.events import TONIC_DTYPE as EVENT_DTYPE
-from torchevdown.grid import LONGEST_SIDE as MAX_SIDE
-from torchevdown.grid import Size
+from torchevdown._events import TONIC_DTYPE as EVENT_DTYPE
+from torchevdown._grid import LONGEST_SIDE as MAX_SIDE
+from torchevdown._grid import Size
 from torchevdown.io._errors import EventFileError, Note
 
 BLOCK_EVENTS = 1 << 16  # 850 kB, which stays in cache

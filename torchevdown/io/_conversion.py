@@ -24,8 +24,8 @@ from torchevdown.io._sinks.layout import Template, TimesDoNotFit
 from torchevdown.io._writer import Encoder, template_for
 
 if TYPE_CHECKING:
+    from torchevdown._streams import Stream
     from torchevdown.methods import Method
-    from torchevdown.streams import Stream
 
 Progress = Callable[[float], object]
 # Events, and the fraction of the file that had been read when they came.

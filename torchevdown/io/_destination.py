@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from torchevdown import atomic
+from torchevdown import _atomic as atomic
 from torchevdown.io._errors import EventFileError, naming
 
 

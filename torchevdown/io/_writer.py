@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from torchevdown.checks import check_events
-from torchevdown.events import Columns, EventFormat, Events
+from torchevdown._checks import check_events
+from torchevdown._events import Columns, EventFormat, Events
 from torchevdown.io._blocks import BLOCK_EVENTS, EVENT_DTYPE, MAX_TIME, Size, join
 from torchevdown.io._destination import Destination
 from torchevdown.io._errors import EventFileError, naming

@@ -1,6 +1,7 @@
 """The downscalers without torch, and what it takes to write one."""
 
-from torchevdown.kernels.compiler import kernel
+from torchevdown._kernels.compiler import kernel
+from torchevdown._streams import FiringStage, Stage
 from torchevdown.methods._adaptive import AdaptivePool, Circuit
 from torchevdown.methods._base import Method
 from torchevdown.methods._calibration import Calibration, calibrate_by_counting
@@ -14,7 +15,6 @@ from torchevdown.methods._rate_limit import RateLimit
 from torchevdown.methods._samplers import CoarseTime, DensitySample, EveryKth, RandomSample
 from torchevdown.methods._settings import Tunable, real, setting, whole
 from torchevdown.methods._tonic_integrator import TonicIntegrator
-from torchevdown.streams import FiringStage, Stage
 
 __all__ = [
     "AdaptivePool",

@@ -3,11 +3,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from torchevdown.grid import Grid
-from torchevdown.kernels.adaptive import RULE, AdaptiveCells
+from torchevdown._grid import Grid
+from torchevdown._kernels.adaptive import RULE, AdaptiveCells
+from torchevdown._streams import CellStage, Stage
 from torchevdown.methods._base import Method
 from torchevdown.methods._settings import Tunable, Tuned, setting
-from torchevdown.streams import CellStage, Stage
 
 DEFAULT_STRENGTH = 3.0
 

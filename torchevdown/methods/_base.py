@@ -4,18 +4,18 @@ import difflib
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
 
-from torchevdown.arguments import whole_number
-from torchevdown.checks import checked_and_sorted, extent
-from torchevdown.coordinates import Step
-from torchevdown.events import AnyEvents, EventFormat
-from torchevdown.geometry import Geometry
-from torchevdown.grid import Grid, Size
-from torchevdown.kernels.threads import EVENTS_PER_THREAD, threads_for, usable_cores
+from torchevdown._arguments import whole_number
+from torchevdown._checks import checked_and_sorted, extent
+from torchevdown._coordinates import Step
+from torchevdown._events import AnyEvents, EventFormat
+from torchevdown._geometry import Geometry
+from torchevdown._grid import Grid, Size
+from torchevdown._kernels.threads import EVENTS_PER_THREAD, threads_for, usable_cores
+from torchevdown._streams import ChainStage, CropStage, Rejected, Stage, Stream
+from torchevdown._streams.stream import warm_up
 from torchevdown.methods._calibration import Calibration, calibrate_on_samples
 from torchevdown.methods._mapping import Mapped
 from torchevdown.methods._settings import Declared, Tunable, setting
-from torchevdown.streams import ChainStage, CropStage, Rejected, Stage, Stream
-from torchevdown.streams._stream import warm_up
 
 GEOMETRY = ("sensor_size", "factor", "target_size", "fovea", "crop", "fit")
 # A key and a time in a buffer that doubles and is copied as it grows, and then the event itself.

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from torchevdown.arguments import number
+from torchevdown._arguments import number
+from torchevdown._events import EventFormat, Events
 from torchevdown.errors import BudgetMissed, BudgetOutOfRange
-from torchevdown.events import EventFormat, Events
 from torchevdown.methods._settings import Tunable
 
 if TYPE_CHECKING:

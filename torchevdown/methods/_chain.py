@@ -2,12 +2,12 @@ import dataclasses
 import math
 from collections.abc import Iterator
 
-from torchevdown.coordinates import Step
-from torchevdown.geometry import Geometry
-from torchevdown.grid import Grid, Size, composed
+from torchevdown._coordinates import Step
+from torchevdown._geometry import Geometry
+from torchevdown._grid import Grid, Size, composed
+from torchevdown._streams import ChainStage, Stage
 from torchevdown.methods._base import Method
 from torchevdown.methods._settings import Tunable
-from torchevdown.streams import ChainStage, Stage
 
 
 class Chain(Method):

@@ -1,12 +1,12 @@
 from functools import lru_cache
 from typing import Any
 
-from torchevdown.arguments import number
-from torchevdown.grid import Grid
-from torchevdown.kernels.event_count import MOST_OUTPUTS_PER_EVENT, CountingCells, Steps, steps_for
+from torchevdown._arguments import number
+from torchevdown._grid import Grid
+from torchevdown._kernels.event_count import MOST_OUTPUTS_PER_EVENT, CountingCells, Steps, steps_for
+from torchevdown._streams import CellStage, Stage
 from torchevdown.methods._base import Method
 from torchevdown.methods._settings import Tunable, Tuned, setting
-from torchevdown.streams import CellStage, Stage
 
 HIGHEST_THRESHOLD = 1e9
 

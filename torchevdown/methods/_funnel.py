@@ -1,7 +1,7 @@
-from torchevdown.grid import Grid
+from torchevdown._grid import Grid
+from torchevdown._streams import FunnelStage, Stage
 from torchevdown.methods._base import Method
 from torchevdown.methods._settings import setting
-from torchevdown.streams import FunnelStage, Stage
 
 MERGE_DOC = "Events that then agree in all four fields become one."
 

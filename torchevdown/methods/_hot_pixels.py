@@ -1,11 +1,11 @@
 import numpy as np
 
-from torchevdown.events import Columns, EventFormat
-from torchevdown.grid import Grid, make_grid
-from torchevdown.kernels.hot_pixels import drop_hot_pixels
+from torchevdown._events import Columns, EventFormat
+from torchevdown._grid import Grid, make_grid
+from torchevdown._kernels.hot_pixels import drop_hot_pixels
+from torchevdown._streams import ChainStage, FunnelStage, Stage, run_on
 from torchevdown.methods._samplers import Sampler
 from torchevdown.methods._settings import real, setting
-from torchevdown.streams import ChainStage, FunnelStage, Stage, run_on
 
 
 class HotPixelFilter(Sampler):

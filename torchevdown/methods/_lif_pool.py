@@ -5,15 +5,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from torchevdown.arguments import one_of
-from torchevdown.grid import Grid
-from torchevdown.kernels.cells import Cells
-from torchevdown.kernels.lif import CompiledRule, LIFCells
-from torchevdown.kernels.lif_step import Rule, make_rule
+from torchevdown._arguments import one_of
+from torchevdown._grid import Grid
+from torchevdown._kernels.cells import Cells
+from torchevdown._kernels.lif import CompiledRule, LIFCells
+from torchevdown._kernels.lif_step import Rule, make_rule
+from torchevdown._neuron import Neuron
+from torchevdown._streams import CellStage, Stage
 from torchevdown.methods._base import Method
 from torchevdown.methods._settings import Tunable, Tuned, real, setting, whole
-from torchevdown.neuron import Neuron
-from torchevdown.streams import CellStage, Stage
 
 # For a cell of one pixel, in microsiemens or nanoamperes.
 DEFAULT_WEIGHTS = {"conductance": 0.12, "current": 7.0}

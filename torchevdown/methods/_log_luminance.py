@@ -1,13 +1,13 @@
 from typing import Literal
 
+from torchevdown._grid import Grid
+from torchevdown._kernels.cells import Cells
+from torchevdown._kernels.extrapolation import ExtrapolatingCells
+from torchevdown._kernels.interpolation import InterpolatingCells
+from torchevdown._streams import CellStage, Stage
 from torchevdown.errors import CannotStream
-from torchevdown.grid import Grid
-from torchevdown.kernels.cells import Cells
-from torchevdown.kernels.extrapolation import ExtrapolatingCells
-from torchevdown.kernels.interpolation import InterpolatingCells
 from torchevdown.methods._event_count import EventCount
 from torchevdown.methods._settings import setting
-from torchevdown.streams import CellStage, Stage
 
 
 class LogLuminance(EventCount):

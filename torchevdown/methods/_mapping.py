@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from torchevdown.arguments import one_of
-from torchevdown.checks import check_events
-from torchevdown.coordinates import Step, affine, from_cells, to_cells
-from torchevdown.events import AnyEvents, Columns, EventFormat
-from torchevdown.grid import Grid
+from torchevdown._arguments import one_of
+from torchevdown._checks import check_events
+from torchevdown._coordinates import Step, affine, from_cells, to_cells
+from torchevdown._events import AnyEvents, Columns, EventFormat
+from torchevdown._grid import Grid
 
 BoxFormat = Literal["xywh", "xyxy"]
 

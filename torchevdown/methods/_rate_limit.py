@@ -2,14 +2,14 @@ from typing import Any
 
 import numpy as np
 
-from torchevdown.events import LATEST_TIME, Columns, EventFormat
-from torchevdown.grid import Grid
-from torchevdown.kernels.rate_limit import CELL, STATE, keep_strongest
+from torchevdown._events import LATEST_TIME, Columns, EventFormat
+from torchevdown._grid import Grid
+from torchevdown._kernels.rate_limit import CELL, STATE, keep_strongest
+from torchevdown._streams import FunnelStage, Stage, run_on
 from torchevdown.methods._base import Method
 from torchevdown.methods._chain import Chain
 from torchevdown.methods._samplers import LARGEST_SETTING, Sampler
 from torchevdown.methods._settings import real, setting, whole
-from torchevdown.streams import FunnelStage, Stage, run_on
 
 # The time of each event in the last window is kept.
 LARGEST_CAP = 2**26

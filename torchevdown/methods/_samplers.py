@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from torchevdown.events import Columns, EventFormat
-from torchevdown.grid import Grid, make_grid
-from torchevdown.kernels import sampling
+from torchevdown._events import Columns, EventFormat
+from torchevdown._grid import Grid, make_grid
+from torchevdown._kernels import sampling
+from torchevdown._streams import FunnelStage, Stage, run_on
 from torchevdown.methods._base import Method
 from torchevdown.methods._funnel import MERGE_DOC
 from torchevdown.methods._settings import Tunable, Tuned, real, setting, whole
-from torchevdown.streams import FunnelStage, Stage, run_on
 
 # Of a step, a k or a threshold.
 LARGEST_SETTING = 10**12

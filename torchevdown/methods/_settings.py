@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, dataclass_transform, get_args
 
-from torchevdown.arguments import number, one_of, whole_number
+from torchevdown._arguments import number, one_of, whole_number
 
 # Takes a setting's name and value, and returns the value to store or raises ValueError.
 Check = Callable[[str, Any], Any]

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from torchevdown.checks import checked_and_sorted
+from torchevdown._checks import checked_and_sorted
+from torchevdown._events import Columns, EventFormat
+from torchevdown._grid import Grid
+from torchevdown._streams import Stage
 from torchevdown.errors import CannotStream
-from torchevdown.events import Columns, EventFormat
-from torchevdown.grid import Grid
 from torchevdown.methods._base import Method
 from torchevdown.methods._settings import Tunable, Tuned, setting, whole
-from torchevdown.streams import Stage
 
 _HIGHEST_THRESHOLD = 10**6
 _MOST_BINS = 200_000_000

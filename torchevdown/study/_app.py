@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig
 
-from torchevdown.arguments import one_of, whole_number
+from torchevdown._arguments import one_of, whole_number
 from torchevdown.training._app import launch
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from torchevdown.downscalers import Downscaler
-from torchevdown.geometry import Geometry
+from torchevdown._downscalers import Downscaler
+from torchevdown._geometry import Geometry
 from torchevdown.presets import build_downscaler
 from torchevdown.study.measures import signed_count_correlation
 from torchevdown.training._data_module import is_learned

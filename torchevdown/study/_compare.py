@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from torchevdown.arguments import whole_number
-from torchevdown.downscalers import Downscaler
+from torchevdown._arguments import whole_number
+from torchevdown._downscalers import Downscaler
 from torchevdown.study._report import write_report
 from torchevdown.study._rows import Results
 from torchevdown.study._scorers import FunctionScorer

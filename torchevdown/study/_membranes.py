@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from torchevdown.downscalers import LIFPool
-from torchevdown.neuron import Neuron
+from torchevdown._downscalers import LIFPool
+from torchevdown._neuron import Neuron
 from torchevdown.pictures import OFF_COLOUR, ON_COLOUR
 
 _STEP_US, _STEPS = 100, 1000

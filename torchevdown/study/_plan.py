@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from torchevdown.arguments import number, one_of, whole_number
-from torchevdown.downscalers import LIFPool
-from torchevdown.grid import Size
+from torchevdown._arguments import number, one_of, whole_number
+from torchevdown._downscalers import LIFPool
+from torchevdown._grid import Size
 from torchevdown.presets import build_downscaler, method_settings
 from torchevdown.training._data_module import is_learned
 

@@ -13,7 +13,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from torchevdown.atomic import replacing, write_text
+from torchevdown._atomic import replacing, write_text
 from torchevdown.pictures import compare
 from torchevdown.study import _advice as advice
 from torchevdown.study._collect import collect

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from torchevdown.atomic import replacing, write_text
+from torchevdown._atomic import replacing, write_text
 
 _FORMAT_VERSION = 1
 

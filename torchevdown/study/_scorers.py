@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from omegaconf import OmegaConf
 
-from torchevdown.arguments import whole_number
-from torchevdown.downscalers import Downscaler
+from torchevdown._arguments import whole_number
+from torchevdown._downscalers import Downscaler
 from torchevdown.study._plan import Setting
 from torchevdown.study._source import Source
 from torchevdown.training._checkpoints import load_downscaler

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from torchevdown.arguments import whole_number
-from torchevdown.checks import checked_and_sorted
-from torchevdown.downscalers import Downscaler
-from torchevdown.events import EventFormat
-from torchevdown.grid import Size, as_sensor_size
+from torchevdown._arguments import whole_number
+from torchevdown._checks import checked_and_sorted
+from torchevdown._downscalers import Downscaler
+from torchevdown._events import EventFormat
+from torchevdown._grid import Size, as_sensor_size
 from torchevdown.io import EVENT_DTYPE, READABLE_SUFFIXES
 from torchevdown.io._excerpts import first_events
 from torchevdown.presets import build_downscaler

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from torchevdown.atomic import write_text
+from torchevdown._atomic import write_text
 from torchevdown.errors import BudgetMissed, BudgetOutOfRange
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from torchevdown import __version__
-from torchevdown.arguments import number, whole_number
-from torchevdown.atomic import replacing
-from torchevdown.downscalers import Downscaler
+from torchevdown._arguments import number, whole_number
+from torchevdown._atomic import replacing
+from torchevdown._downscalers import Downscaler
 from torchevdown.presets import build_downscaler
 from torchevdown.study import measures
 from torchevdown.study._camera import camera_correlation

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from torchevdown.arguments import whole_number
-from torchevdown.checks import check_events
-from torchevdown.events import LATEST_TIME, EventFormat, Events
-from torchevdown.grid import Size, as_sensor_size
+from torchevdown._arguments import whole_number
+from torchevdown._checks import check_events
+from torchevdown._events import LATEST_TIME, EventFormat, Events
+from torchevdown._grid import Size, as_sensor_size
 
 if TYPE_CHECKING:
     from torchevdown.methods import Method

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from torchevdown.arguments import number, whole_number
-from torchevdown.grid import Size
-from torchevdown.kernels.compiler import kernel
+from torchevdown._arguments import number, whole_number
+from torchevdown._grid import Size
+from torchevdown._kernels.compiler import kernel
 
 
 @dataclass(frozen=True)

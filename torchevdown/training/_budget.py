@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import torch
 
-from torchevdown.downscalers import LIFPool
-from torchevdown.kernels.slayer.binning import STEP_US
+from torchevdown._downscalers import LIFPool
+from torchevdown._kernels.slayer.binning import STEP_US
 
 # Pricing costs a second backward pass through the layer.
 _STEPS_BETWEEN_PRICINGS = 4

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from torchevdown.atomic import replacing
-from torchevdown.downscalers import Downscaler
+from torchevdown._atomic import replacing
+from torchevdown._downscalers import Downscaler
 from torchevdown.presets import build_downscaler
 from torchevdown.slayer import Network, build_network
 from torchevdown.training._classifier import FORMAT_VERSION, Classifier

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchevdown.checks import checked_and_sorted
-from torchevdown.downscalers import Downscaler
-from torchevdown.events import EventFormat, Events
-from torchevdown.grid import Size
-from torchevdown.kernels.slayer.binning import STEP_US
+from torchevdown._checks import checked_and_sorted
+from torchevdown._downscalers import Downscaler
+from torchevdown._events import EventFormat, Events
+from torchevdown._grid import Size
+from torchevdown._kernels.slayer.binning import STEP_US
 from torchevdown.slayer import Network
 from torchevdown.training._cnn import FrameNetwork
 from torchevdown.training._encoding import Inputs, encoder_for

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from torchevdown.arguments import whole_number
+from torchevdown._arguments import whole_number
 
 KIND = "frames"
 _WIDEST_FEATURE_MAP = 48

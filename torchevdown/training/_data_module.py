@@ -8,8 +8,8 @@ import lightning
 import torch
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from torchevdown.arguments import whole_number
-from torchevdown.downscalers import Downscaler
+from torchevdown._arguments import whole_number
+from torchevdown._downscalers import Downscaler
 from torchevdown.training._augmentation import Augmentation
 from torchevdown.training._classifier import Classifier
 from torchevdown.training._encoding import CellCountEncoder, Encoded, Encoder, Inputs, encoder_for

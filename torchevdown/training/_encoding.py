@@ -8,10 +8,10 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from torchevdown.checks import check_events
-from torchevdown.events import EventFormat, Events
-from torchevdown.grid import Grid, Size
-from torchevdown.kernels.slayer.binning import STEP_US
+from torchevdown._checks import check_events
+from torchevdown._events import EventFormat, Events
+from torchevdown._grid import Grid, Size
+from torchevdown._kernels.slayer.binning import STEP_US
 from torchevdown.slayer import Network, SpikeBatch
 from torchevdown.training._cnn import FrameNetwork
 

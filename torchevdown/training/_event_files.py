@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from torchevdown.grid import Size
+from torchevdown._grid import Size
 from torchevdown.io import READABLE_SUFFIXES, NotEvents, Reader, find_files
 from torchevdown.training._folders import is_output_folder
 

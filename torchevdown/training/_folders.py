@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from torchevdown.atomic import write_text
+from torchevdown._atomic import write_text
 
 RUN_MARKER, STUDY_MARKER = "torchevdown-run.json", "torchevdown-study.json"
 _FORMAT_VERSION = 1

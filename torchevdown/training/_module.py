@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import lightning
 import torch
 
-from torchevdown.downscalers import LIFPool
+from torchevdown._downscalers import LIFPool
 from torchevdown.slayer import Network
-from torchevdown.slayer.loss import LOSS_SCALE
+from torchevdown.slayer._loss import LOSS_SCALE
 from torchevdown.training._budget import BudgetedLayer
 from torchevdown.training._classifier import Classifier
 from torchevdown.training._data_module import Batch, is_learned

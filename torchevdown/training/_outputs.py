@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from torchevdown.atomic import replacing, write_text
+from torchevdown._atomic import replacing, write_text
 from torchevdown.training._module import TrainingModule, accuracy
 from torchevdown.training._splits import Splits
 from torchevdown.training._start import frame_count, slayer_kind

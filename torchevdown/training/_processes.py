@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 import lightning
 import torch
 
-from torchevdown.atomic import replacing
+from torchevdown._atomic import replacing
 
 T = TypeVar("T")
 _RENDEZVOUS = "TORCHEVDOWN_RENDEZVOUS"

@@ -8,8 +8,8 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from torchevdown.arguments import number, whole_number
-from torchevdown.downscalers import Downscaler
+from torchevdown._arguments import number, whole_number
+from torchevdown._downscalers import Downscaler
 from torchevdown.presets import build_downscaler
 from torchevdown.training._augmentation import Augmentation
 from torchevdown.training._checkpoints import CHECKPOINT, load_checkpoint, store_downscaler

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from torchevdown.atomic import write_text
+from torchevdown._atomic import write_text
 from torchevdown.training._checkpoints import CHECKPOINT
 from torchevdown.training._folders import (
     RUN_MARKER,

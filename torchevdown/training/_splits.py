@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from torchevdown.arguments import number, whole_number
+from torchevdown._arguments import number, whole_number
 from torchevdown.training._store import Sample, SampleStore
 
 _FEWEST_TO_CALIBRATE_ON, _MOST_TO_CALIBRATE_ON, _ENOUGH_EVENTS = 200, 1000, 5_000_000

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from filelock import FileLock
 
-from torchevdown.downscalers import Downscaler
+from torchevdown._downscalers import Downscaler
 from torchevdown.presets import build_downscaler, method_settings
 from torchevdown.slayer import (
     Network,

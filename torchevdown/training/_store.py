@@ -16,9 +16,9 @@ import numpy as np
 import tonic
 from torch.utils.data import get_worker_info
 
-from torchevdown.arguments import number, whole_number
-from torchevdown.grid import Size, as_sensor_size
-from torchevdown.kernels.slayer.binning import STEP_US
+from torchevdown._arguments import number, whole_number
+from torchevdown._grid import Size, as_sensor_size
+from torchevdown._kernels.slayer.binning import STEP_US
 from torchevdown.training._classifier import first_steps
 from torchevdown.training._settings import import_named
 from torchevdown.training.datasets import ClassFolder, open_dataset

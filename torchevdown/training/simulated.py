@@ -5,9 +5,9 @@ from functools import lru_cache
 import eventcv
 import numpy as np
 
-from torchevdown.arguments import whole_number
-from torchevdown.events import TONIC_DTYPE
-from torchevdown.grid import Grid
+from torchevdown._arguments import whole_number
+from torchevdown._events import TONIC_DTYPE
+from torchevdown._grid import Grid
 from torchevdown.training._eventcv import no_thread_pool
 
 __all__ = ["SimulatedGestures", "film", "scene"]

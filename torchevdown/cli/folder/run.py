@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from torchevdown import atomic
+from torchevdown import _atomic as atomic
 from torchevdown.cli.flags import open_reader, reader_options
 from torchevdown.cli.folder.maker import Maker, Outcome
 from torchevdown.cli.folder.manifest import FileState, Manifest, Record

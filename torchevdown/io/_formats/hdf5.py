@@ -14,6 +14,7 @@ from torchevdown.io._blocks import BLOCK_EVENTS, Decoder
 from torchevdown.io._errors import EventFileError, translating
 from torchevdown.io._formats.arrays import StoredArray, find_table
 from torchevdown.io._options import Options
+from torchevdown.io._resources import limit_metadata_cache
 from torchevdown.io._tables.rows import Table, table_decoder
 from torchevdown.io._tables.stated import fact_named
 
@@ -55,6 +56,7 @@ def _open(path: Path) -> Iterator[h5py.File]:
 
 def _runs(path: Path, name: str, axis: int) -> Iterator[np.ndarray]:
     with _open(path) as file:
+        limit_metadata_cache(file)
         _load_filters(file[name])
         dataset = file[name]
         if not dataset.shape:

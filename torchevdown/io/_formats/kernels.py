@@ -8,7 +8,7 @@ made. The word formats are those of OpenEB's decoders.
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from torchevdown.kernels.compiler import inline, kernel
+from torchevdown._kernels.compiler import inline, kernel
 
 MAX_EVENTS_PER_WORD = 32
 

@@ -1,1 +1,0 @@
-from torchevdown.downscalers import LIFPool as LIFPool
