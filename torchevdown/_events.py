@@ -139,13 +139,13 @@ class EventFormat:
 
     def __init__(self, dtype: np.dtype, device: torch.device | None) -> None:
         self.device, self._given_dtype = device, dtype
-        self.has_other_fields = len(dtype) > len(FIELDS)
+        self.has_other_fields = len(dtype.names or ()) > len(FIELDS)
         self._renamed = _with_standard_names(dtype)
         self.dtype = dtype_out = _event_fields(dtype if self._renamed is None else self._renamed)
         if self._renamed is not None:
             pairs = zip(dtype.names or (), self._renamed.names or (), strict=True)
             kept = [(given, dtype[given]) for given, name in pairs if name in FIELDS]
-            dtype_out = dtype if len(dtype) == len(kept) else np.dtype(kept)
+            dtype_out = np.dtype(kept) if self.has_other_fields else dtype
         self.output_dtype, dtype = dtype_out, self.dtype
         self._working_dtype = self.dtype
         if not all(dtype[name].kind != "f" and dtype[name].isnative for name in FIELDS):
@@ -269,7 +269,7 @@ def _field_views(array: np.ndarray) -> Columns:
 
 def _with_standard_names(dtype: np.dtype) -> np.dtype | None:
     """The same records with another library's field names changed to ours, if it has any."""
-    given, fields = dtype.names or (), dtype.fields or {}
+    given, fields = dtype.names or (), dict(dtype.fields or {})
     names = list(given)
     for other, name in _OTHER_NAMES.items():
         if other in names and name not in names:

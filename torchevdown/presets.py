@@ -163,7 +163,7 @@ def _build(settings: Mapping[str, Any], sensor_size: Sequence[int] | None, is_mo
     )
 
 
-def _in_form(method: type[Method], is_module: bool) -> type[Method]:
+def _in_form(method: Any, is_module: bool) -> type[Method]:
     if not is_module:
         return method
     if method.__module__.startswith("torchevdown."):

@@ -109,7 +109,7 @@ class Downscaler(Method, torch.nn.Module):
 
 
 @cache
-def module_class(method: type[Method]) -> type[Downscaler]:
+def module_class(method: Any) -> type[Downscaler]:
     """The module of a method that was written without torch."""
     if issubclass(method, Downscaler):
         return method
@@ -121,6 +121,5 @@ def module_class(method: type[Method]) -> type[Downscaler]:
     return type(method.__name__, (method, Downscaler), names)
 
 
-def _new_module(method: type[Method]) -> Downscaler:
-    shell = module_class(method)
-    return object.__new__(shell)
+def _new_module(method: Any) -> Downscaler:
+    return object.__new__(module_class(method))

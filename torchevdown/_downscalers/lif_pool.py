@@ -95,23 +95,27 @@ class LearnedLIFPool(methods.LearnedLIFPool, LIFPool):
         @property
         def neuron(self) -> Neuron:
             """With the learned time constants."""
-            return _with_taus(self._first_neuron, *self.log_taus.tolist())
+            return _with_taus(self._first_neuron, *self._logarithms()[2].tolist())
 
         @neuron.setter
         def neuron(self, neuron: Neuron) -> None:
             self._first_neuron = neuron
 
     def time_constants(self) -> tuple[torch.Tensor, ...]:
-        first = self.log_taus.new_tensor([getattr(self._first_neuron, name) for name in _TAUS])
-        return (first * _factor(self.log_taus)).unbind()
+        log_taus = self._logarithms()[2]
+        first = log_taus.new_tensor([getattr(self._first_neuron, name) for name in _TAUS])
+        return (first * _factor(log_taus)).unbind()
+
+    def _logarithms(self) -> tuple[Any, Any, Any]:
+        return self.log_gains, self.log_inhibition, self.log_taus
 
     def _weights(self, grid: Grid, weight: Any, convert: Any) -> tuple[Any, Any, Any]:
         gains, excitatory, inhibitory = super()._weights(grid, weight, convert)
-        log_gains, log_inhibition = self.log_gains.ravel(), self.log_inhibition
+        log_gains, log_inhibition, _ = self._logarithms()
         if not isinstance(weight, torch.Tensor):
             log_gains = log_gains.numpy(force=True).astype(np.float32)
             log_inhibition = log_inhibition.numpy(force=True)
-        return gains * _factor(log_gains), excitatory, inhibitory * _factor(log_inhibition)
+        return gains * _factor(log_gains).ravel(), excitatory, inhibitory * _factor(log_inhibition)
 
 
 def _factor(logarithm: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 from numpy import int64, uint64
+
 from torchevdown._kernels.compiler import inline, kernel_variant
 
 # A contiguous structured array, or the four contiguous arrays x, y, t and p.

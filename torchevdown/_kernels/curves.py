@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 import numpy as np
+
 from torchevdown._kernels.compiler import inline, rare
 from torchevdown._kernels.event_count import TOLERANCE
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 from numpy import float32, int64, uint64
+
 from torchevdown._kernels.columns import EventColumns, length, read, write
 from torchevdown._kernels.compiler import inline
 

@@ -4,6 +4,7 @@ The spikes of step `t` are `indices[offsets[t] : offsets[t + 1]]`.
 """
 
 import numpy as np
+
 from torchevdown._kernels.compiler import inline, kernel, rare
 from torchevdown._kernels.slayer.neuron import (
     DRIVE_LIMIT,

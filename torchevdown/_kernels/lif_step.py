@@ -8,6 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+
 from torchevdown._kernels.compiler import inline, kernel
 
 # The most conductance, summed over all the steps to come, with which a neuron may sleep. Up to

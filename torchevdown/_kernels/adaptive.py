@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from numpy import float32, int64, uint32, uint64
+
 from torchevdown._kernels.cells import Block, Cells
 from torchevdown._kernels.compiler import inline, kernel, prefetch
 

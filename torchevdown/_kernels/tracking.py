@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 from numpy import uint64
+
+from torchevdown._kernels import curves
 from torchevdown._kernels.compiler import inline
 from torchevdown._kernels.continuations import REACH
 from torchevdown._kernels.curves import CUBIC_FIELDS, FLAT
-
-from torchevdown._kernels import curves
 
 # A pixel's curve, relative to its level at its last event, and the steps that it stays between.
 PIXEL = np.dtype([*CUBIC_FIELDS, ("gap", "f4"), ("least", "i2"), ("most", "i2")], align=True)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from numpy import float32, int64, uint64
+
 from torchevdown._kernels.columns import EventColumns, length, read, write
 from torchevdown._kernels.compiler import inline
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpy import int64, uint64
+from numpy import uint64
+
 from torchevdown._kernels.cells import Block, Cells
 from torchevdown._kernels.compiler import kernel
 
@@ -75,7 +76,7 @@ def _count(
         rise = levels[uint64(cell)] * sign + one_event
         # Every event is written, and kept only if it fires: the processor cannot foresee which do.
         out_keys[uint64(count)], out_times[uint64(count)] = key, time
-        fires = int64(rise + tolerance >= step)
+        fires = int(rise + tolerance >= step)
         count += fires
         rise -= step & -fires
         if rise + tolerance >= step:

@@ -1,6 +1,7 @@
 """Events to binary spikes in steps of time."""
 
 import numpy as np
+
 from torchevdown._kernels.compiler import kernel
 
 STEP_US = 1000

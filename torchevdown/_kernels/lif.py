@@ -13,6 +13,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numba.np.unsafe.ndarray import to_fixed_tuple
 from numpy import float32, uint64
+
+from torchevdown._kernels import simd
 from torchevdown._kernels.cells import Block, Cells
 from torchevdown._kernels.compiler import inline, kernel_variant
 from torchevdown._kernels.lif_step import (
@@ -26,8 +28,6 @@ from torchevdown._kernels.lif_step import (
     step_gain,
 )
 from torchevdown._kernels.simd import WIDTH
-
-from torchevdown._kernels import simd
 
 # The pool is blocks of rows of WIDTH cells. Each of the first four has an OFF row, then an ON row.
 _V, _EXC, _INH, _HOLD, _IDLE = (row * WIDTH for row in range(0, 10, 2))

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 from numpy import uint64
+
+from torchevdown._kernels import curves
 from torchevdown._kernels.cells import Block, Cells
 from torchevdown._kernels.compiler import inline, kernel_variant, prefetch
 from torchevdown._kernels.continuations import (
@@ -27,8 +29,6 @@ from torchevdown._kernels.tracking import (
     set_curve,
     start_cell,
 )
-
-from torchevdown._kernels import curves
 
 _BATCH = 256
 _AHEAD, _PIXELS_IN_CACHE = 16, 2**15

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 from numpy import uint64
-from torchevdown._kernels.compiler import inline, rare
-from torchevdown._kernels.curves import Cubic
 
 from torchevdown._kernels import curves
+from torchevdown._kernels.compiler import inline, rare
+from torchevdown._kernels.curves import Cubic
 
 # A pixel that had moved a whole step would have fired.
 REACH = 1 - 1e-6

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy import uint64
+
 from torchevdown._kernels.columns import (
     REJECTED,
     EventColumns,

@@ -7,9 +7,9 @@ weight table to runs of the layer's drive. A `Wiring` lists those runs, so one l
 from typing import NamedTuple
 
 import numpy as np
-from torchevdown._kernels.compiler import inline, kernel
 
 from torchevdown._kernels import simd
+from torchevdown._kernels.compiler import inline, kernel
 
 
 class Wiring(NamedTuple):

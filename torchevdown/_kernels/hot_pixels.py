@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy import int64, uint64
+
 from torchevdown._kernels.columns import EventColumns, length, read, write
 from torchevdown._kernels.compiler import inline
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 from numpy import uint64
+
 from torchevdown._kernels.compiler import kernel
 
 # Keys and times of events in time order. The arrays are reused for the next block.

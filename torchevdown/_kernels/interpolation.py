@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy import uint64
+
+from torchevdown._kernels import curves
 from torchevdown._kernels.cells import Block, Cells
 from torchevdown._kernels.compiler import inline, kernel, kernel_variant
 from torchevdown._kernels.curves import CUBIC_FIELDS, FLAT, Cubic
-
-from torchevdown._kernels import curves
 
 # One for each event of a cell. A pixel's simultaneous events all count towards the last of them.
 _KNOT = np.dtype([("step", "i4"), ("following", "i4")], align=True)
