@@ -125,7 +125,9 @@ def potentials(axes: Axes, events: np.ndarray, down: AdaptivePool) -> None:
     for polarity, colour in ((True, ON_COLOUR), (False, OFF_COLOUR)):
         is_own = spikes["p"] == polarity
         inhibition = decays(spikes["t"], circuit.tau_inh_ms) @ (circuit.wide + circuit.own * is_own)
-        axes.plot(MILLISECONDS, np.maximum(inhibition, circuit.floors.item()), "--", color=colour)
+        axes.plot(
+            MILLISECONDS, np.maximum(inhibition**2, circuit.floors.item()), "--", color=colour
+        )
         times = events["t"][events["p"] == polarity]
         resets = np.append(spikes["t"][is_own], np.inf)
         counts_until = resets[resets.searchsorted(times)] / 1000

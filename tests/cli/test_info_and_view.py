@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from tests.cli.samples import EVENTS, names_in
-from torchevdown.cli import info
+from torchevdown.cli import _info as info
 
 
 def test_info_gives_the_format_size_counts_and_span(cli, source):

@@ -13,7 +13,7 @@ import pytest
 from tests.cli.samples import EVENTS, SIZE, names_in
 from tests.layouts import prophesee_boxes, write_dat, write_dsec
 from torchevdown.cli import main
-from torchevdown.cli.folder import maker, run
+from torchevdown.cli._folder import maker, run
 from torchevdown.io import _conversion, write
 from torchevdown.methods import LogLuminance
 
@@ -24,7 +24,7 @@ FLAGS = "--method=event_count", "--factor=2", "--sensor-size=40x24"
 SLOW_COMMAND = """
 import sys, time
 from torchevdown.cli import main
-from torchevdown.cli.folder import maker, run
+from torchevdown.cli._folder import maker, run
 run._BATCH_FILES, convert = 2, maker.convert
 maker.convert = lambda *arguments: (convert(*arguments), time.sleep(0.05))[0]
 sys.exit(main(sys.argv[1:]))

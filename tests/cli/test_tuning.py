@@ -5,7 +5,7 @@ import pytest
 
 from tests.cli.samples import EVENTS, SIZE
 from tests.synthetic import random_events
-from torchevdown.cli import tuning
+from torchevdown.cli import _tuning as tuning
 from torchevdown.io import read, write
 
 

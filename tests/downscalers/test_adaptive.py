@@ -18,11 +18,16 @@ def plain_rule(events, grid, strength, is_current):
     ys, xs = np.mgrid[: grid.height, : grid.width]
     v, inhibition = np.zeros((2, 2, *xs.shape))
     areas = grid.areas.reshape(xs.shape)
-    floors = 1 + 0.37 * np.sqrt(areas) * min(strength / 3, 1) ** 1.5
+    slowing = min(max((strength / 3) ** 0.5, 1), 3)
+    tau_m, tau_inh = (20_000, 100_000) if is_current else (30_000, 60_000 * slowing)
+    height = 0.37 * min(strength / 3, 1) ** 1.5 if is_current else 0.44 * (strength / 3) ** 0.6
+    floors = 1 + height * np.sqrt(areas)
     votes, spikes, before = {}, [], int(events["t"][0])
     for x, y, t, p in rows_of(events):
-        fast, slow = math.exp((before - t) / 20_000), math.exp((before - t) / 100_000)
-        v = v * fast - is_current * inhibition * (slow - fast) * 100 / (100 - 20)
+        fast, slow = math.exp((before - t) / tau_m), math.exp((before - t) / tau_inh)
+        v = v * fast - is_current * strength * inhibition * (slow - fast) * tau_inh / (
+            tau_inh - tau_m
+        )
         inhibition, before = inhibition * slow, t
         neuron = _, row, column = p, grid.row_of[y], grid.column_of[x]
         leader, lead = votes.get(neuron, (None, 0))
@@ -31,13 +36,16 @@ def plain_rule(events, grid, strength, is_current):
         if not is_current and areas[row, column] > 1 and leader == (x, y) and lead > 8:
             continue
         v[neuron] += 1
-        if v[neuron] >= max(floors[row, column], 0 if is_current else inhibition[neuron]):
+        if v[neuron] >= max(
+            floors[row, column],
+            0 if is_current else 12 / areas.max() * strength * inhibition[neuron] ** 2,
+        ):
             v[neuron] = 0
             spikes.append((column, row, t, p))
-            inhibition[p] += 0.3 * strength * (np.maximum(abs(xs - column), abs(ys - row)) == 1)
-            inhibition[neuron] += strength
+            inhibition[p] += 0.3 * (np.maximum(abs(xs - column), abs(ys - row)) == 1)
+            inhibition[neuron] += 1
             tiles_away = np.maximum(abs(xs // 4 - column // 4), abs(ys // 4 - row // 4))
-            inhibition += 0.1 * strength * (tiles_away <= 1)
+            inhibition += 0.1 * (tiles_away <= 1)
     return in_output_order(spikes)
 
 
@@ -67,7 +75,7 @@ def test_it_equals_the_plain_loop_on_a_gesture(inhibition):
 
 
 def test_the_circuit_holds_the_rules_constants():
-    *constants, floors = AdaptivePool((5, 4), 4, strength=5).circuit()
+    *constants, floors = AdaptivePool((5, 4), 4, strength=5, inhibition="current").circuit()
     assert constants == [20, 100, 5, 1.5, 0.5, 4]
     np.testing.assert_allclose(floors, [[2.48, 1.74]])
 

@@ -35,7 +35,7 @@ HOT_LEAD, LONGEST_LEAD = 8, 16
 TRACE = np.dtype([("time", "i8"), ("slow", "f4"), ("fast", "f4")], align=True)
 RULE = np.dtype(
     [
-        *((name, "f4") for name in ("own", "neighbour", "wide", "inhibition_rate")),
+        *((name, "f4") for name in ("own", "neighbour", "wide", "threshold_rate")),
         *((name, "i8") for name in ("is_current", "tile", "width", "shift", "has_lone_pixels")),
     ],
     align=True,
@@ -118,7 +118,7 @@ def _fires(neuron: Any, number: int, now: int, rule: Any, tables: Any, traces: A
     wide_at = (row // tile + 1) * wide_pitch + column // tile + 1
     inhibition = _inhibition(near[uint64(near_at)], now, tables, is_current)
     inhibition += _inhibition(wide[uint64(wide_at)], now, tables, is_current)
-    threshold = neuron.floor + inhibition if is_current else max(neuron.floor, inhibition)
+    threshold = neuron.floor + inhibition if is_current else max(neuron.floor, inhibition**2)
     if neuron.v < threshold:
         neuron.bound = threshold
         return False
@@ -132,7 +132,7 @@ def _fires(neuron: Any, number: int, now: int, rule: Any, tables: Any, traces: A
     if is_current:
         neuron.v, neuron.bound = inhibition, threshold
     else:
-        neuron.v, neuron.bound = 0, inhibition + rule.own + rule.wide
+        neuron.v, neuron.bound = 0, (inhibition + rule.own + rule.wide) ** 2
     return True
 
 
@@ -155,7 +155,7 @@ def _run(
 ) -> int:
     """Takes keys of pixels, and returns the new length of the output, which must have room."""
     rule = rules[0]
-    shift, rate = rule.shift, rule.inhibition_rate
+    shift, rate = rule.shift, rule.threshold_rate
     is_current, has_lone_pixels = rule.is_current != 0, rule.has_lone_pixels != 0
     place_mask = (1 << min(shift - 1, 16)) - 1
     is_large = len(neurons) > _NEURONS_IN_CACHE

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from torchevdown.cli.messages import USER_ERRORS, note, one_line
+from torchevdown.cli._messages import USER_ERRORS, note, one_line
 
 _SUMMARIES = {
     "downscale": "downscale an event file, or a folder of them",
@@ -70,7 +70,7 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
             name, help=summary, description=summary, allow_abbrev=False
         )
         if name == chosen:
-            module = import_module(f"torchevdown.cli.{name}")
+            module = import_module(f"torchevdown.cli._{name}")
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
     return parser

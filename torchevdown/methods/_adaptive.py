@@ -1,3 +1,4 @@
+import math
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +18,7 @@ class Circuit(NamedTuple):
 
     A spike adds a weight to the inhibition `i` of each neuron that it reaches. With
     `inhibition="current"`, a neuron follows `tau_m dv/dt = -v - i` and fires at its floor.
+    Otherwise it follows `tau_m dv/dt = -v`, and fires at `max(floor, i ** 2)`.
 
     Attributes:
         tau_m_ms: The time constant of the potential.
@@ -69,7 +71,7 @@ class AdaptivePool(Method):
         Raises:
             ValueError: There is no `sensor_size`.
         """
-        return _circuit(self.grid, self.tuned)
+        return _circuit(self.grid, self.tuned, self.inhibition == "current")
 
     def open(self, grid: Grid) -> Stage:
         arguments = _kernel_arguments(grid, self.tuned, self.inhibition == "current")
@@ -78,21 +80,27 @@ class AdaptivePool(Method):
         )
 
 
-def _circuit(grid: Grid, strength: float) -> Circuit:
+def _circuit(grid: Grid, strength: float, is_current: bool) -> Circuit:
     # The floor keeps background noise out. It gives way when the budget is generous.
-    floors = 1 + 0.37 * np.sqrt(grid.areas) * min(strength / DEFAULT_STRENGTH, 1) ** 1.5
-    weights = strength, 0.3 * strength, 0.1 * strength
-    return Circuit(20.0, 100.0, *weights, 4, floors.reshape(grid.height, grid.width))
+    relative, sides = strength / DEFAULT_STRENGTH, np.sqrt(grid.areas).reshape(grid.height, -1)
+    if is_current:
+        taus, weight, floors = (20.0, 100.0), strength, 1 + 0.37 * sides * min(relative, 1) ** 1.5
+    else:
+        # Rarer spikes need a longer memory. The area evens out the share kept at each factor.
+        taus = 30.0, 60.0 * min(max(math.sqrt(relative), 1), 3)
+        weight = math.sqrt(strength * 12 / grid.largest_area)
+        floors = 1 + 0.44 * sides * relative**0.6
+    return Circuit(*taus, weight, 0.3 * weight, 0.1 * weight, 4, floors)
 
 
 @lru_cache(maxsize=16)
 def _kernel_arguments(grid: Grid, strength: float, is_current: bool) -> tuple[Any, ...]:
-    circuit = _circuit(grid, strength)
+    circuit = _circuit(grid, strength, is_current)
     tau_m, tau_inh = 1000 * circuit.tau_m_ms, 1000 * circuit.tau_inh_ms
     # A membrane's response to a decaying current is this times the difference of the two decays.
     scale = tau_inh / (tau_inh - tau_m) if is_current else 1.0
     weights = (scale * weight for weight in (circuit.own, circuit.neighbour, circuit.wide))
     layout = circuit.tile, grid.width, grid.pixel_keys.shift, grid.smallest_area == 1
-    rule = np.array([(*weights, 1 / tau_inh, is_current, *layout)], RULE)
+    rule = np.array([(*weights, (1 if is_current else 2) / tau_inh, is_current, *layout)], RULE)
     floors = circuit.floors.astype(np.float32).ravel()
     return rule, floors, grid.areas, (grid.width, grid.height), (tau_m, tau_inh)

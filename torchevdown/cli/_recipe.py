@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import torchevdown
 from torchevdown import presets
-from torchevdown.cli.messages import size_text
+from torchevdown.cli._messages import size_text
 
 if TYPE_CHECKING:
     from torchevdown.io import Reader

@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from torchevdown.cli.flags import open_reader
-from torchevdown.cli.folder.plan import COPY, RECORDING, Task, holds_no_events
-from torchevdown.cli.messages import USER_ERRORS, one_line
-from torchevdown.cli.recipe import Recipe
+from torchevdown.cli._flags import open_reader
+from torchevdown.cli._folder.plan import COPY, RECORDING, Task, holds_no_events
+from torchevdown.cli._messages import USER_ERRORS, one_line
+from torchevdown.cli._recipe import Recipe
 from torchevdown.io import EVENT_DTYPE, Conversion, NotEvents, Reader
 from torchevdown.io._conversion import convert
 
 if TYPE_CHECKING:
-    from torchevdown.cli.folder.workers import Send
+    from torchevdown.cli._folder.workers import Send
     from torchevdown.methods import Method
 
 # Downscalers are kept for sensors of this many pixels in all. A folder can have thousands of sizes.

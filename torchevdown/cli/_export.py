@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from torchevdown.cli import flags
-from torchevdown.cli.messages import note, print_notes
+from torchevdown.cli import _flags as flags
+from torchevdown.cli._messages import note, print_notes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,9 +10,9 @@ from fnmatch import fnmatchcase
 from itertools import count
 from pathlib import Path
 
-from torchevdown.cli.flags import open_reader
-from torchevdown.cli.folder.manifest import MANIFEST_NAME, FileState, Manifest
-from torchevdown.cli.messages import USER_ERRORS, note
+from torchevdown.cli._flags import open_reader
+from torchevdown.cli._folder.manifest import MANIFEST_NAME, FileState, Manifest
+from torchevdown.cli._messages import USER_ERRORS, note
 from torchevdown.io import READABLE_SUFFIXES, WRITABLE_SUFFIXES, NotEvents, find_files
 from torchevdown.io._errors import counted
 from torchevdown.io._labels import Labels, YoloBoxes, recognise

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from torchevdown.cli.messages import note
-from torchevdown.cli.recipe import Recipe, digest
+from torchevdown.cli._messages import note
+from torchevdown.cli._recipe import Recipe, digest
 from torchevdown.errors import BudgetMissed, BudgetOutOfRange
 from torchevdown.io import Conversion, EventFileError, Reader
 from torchevdown.io._blocks import join

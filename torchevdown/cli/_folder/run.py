@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from torchevdown import _atomic as atomic
-from torchevdown.cli.flags import open_reader, reader_options
-from torchevdown.cli.folder.maker import Maker, Outcome
-from torchevdown.cli.folder.manifest import FileState, Manifest, Record
-from torchevdown.cli.folder.plan import (
+from torchevdown.cli._flags import open_reader, reader_options
+from torchevdown.cli._folder.maker import Maker, Outcome
+from torchevdown.cli._folder.manifest import FileState, Manifest, Record
+from torchevdown.cli._folder.plan import (
     COPY,
     RECORDING,
     Plan,
@@ -22,10 +22,10 @@ from torchevdown.cli.folder.plan import (
     shard_of,
     status_of,
 )
-from torchevdown.cli.folder.report import Report
-from torchevdown.cli.folder.resuming import EarlierOutputs
-from torchevdown.cli.messages import note, one_line, progress_bar
-from torchevdown.cli.recipe import Recipe, as_json
+from torchevdown.cli._folder.report import Report
+from torchevdown.cli._folder.resuming import EarlierOutputs
+from torchevdown.cli._messages import note, one_line, progress_bar
+from torchevdown.cli._recipe import Recipe, as_json
 from torchevdown.io import EventFileError
 from torchevdown.io._resources import available_cores, available_memory
 
@@ -96,7 +96,7 @@ class FolderRun:
 
     def _tune(self) -> None:
         """Once for the whole tree. A resumed run takes the value that its outputs have."""
-        from torchevdown.cli import tuning
+        from torchevdown.cli import _tuning as tuning
 
         recordings = self._plan.recordings
         openers = [partial(open_reader, task.source, self._arguments) for task in recordings]
@@ -152,7 +152,7 @@ class FolderRun:
         try:
             with progress_bar(sum(task.bytes for task in tasks)) as advance:
                 if workers > 1:
-                    from torchevdown.cli.folder.workers import in_processes
+                    from torchevdown.cli._folder.workers import in_processes
 
                     maker.threads, maker.memory_share = cores // workers, 1 / workers
                     maker.warm_up(self._size, has_large_files=len(batches[0]) == 1)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchevdown import presets
-from torchevdown.cli.messages import note, size_text
-from torchevdown.cli.recipe import Recipe
+from torchevdown.cli._messages import note, size_text
+from torchevdown.cli._recipe import Recipe
 
 if TYPE_CHECKING:
     from torchevdown.io import Reader
@@ -147,7 +147,7 @@ def make_downscaler(
     if recipe.goal:
         if reader is None:
             raise ValueError("--keep and --rate need a recording to tune on")
-        from torchevdown.cli.tuning import tune
+        from torchevdown.cli._tuning import tune
 
         recipe.trial(sensor_size)  # A bad setting is refused before a pass over the file.
         tune(recipe, [lambda: reader], [1])

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from torchevdown.cli import flags
-from torchevdown.cli.messages import USER_ERRORS, note, one_line, size_text
+from torchevdown.cli import _flags as flags
+from torchevdown.cli._messages import USER_ERRORS, note, one_line, size_text
 
 if TYPE_CHECKING:
     from torchevdown.io import Reader

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from torchevdown.cli.folder.manifest import Manifest, Record, Settings
-from torchevdown.cli.folder.plan import COPY, Task
-from torchevdown.cli.recipe import Recipe, as_flags
+from torchevdown.cli._folder.manifest import Manifest, Record, Settings
+from torchevdown.cli._folder.plan import COPY, Task
+from torchevdown.cli._recipe import Recipe, as_flags
 
 
 class EarlierOutputs:

@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from torchevdown.cli import flags
-from torchevdown.cli.messages import note, print_notes, progress_bar, size_text
-from torchevdown.cli.recipe import Recipe
+from torchevdown.cli import _flags as flags
+from torchevdown.cli._messages import note, print_notes, progress_bar, size_text
+from torchevdown.cli._recipe import Recipe
 
 if TYPE_CHECKING:
     from torchevdown.io import Conversion
@@ -117,7 +117,7 @@ def _run_on_labels(arguments: argparse.Namespace, labels: Labels) -> int:
 
 
 def _run_on_folder(arguments: argparse.Namespace) -> int:
-    from torchevdown.cli.folder.run import FolderRun
+    from torchevdown.cli._folder.run import FolderRun
 
     folder = FolderRun(arguments)
     started = time.perf_counter()

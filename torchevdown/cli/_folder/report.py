@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from torchevdown.cli.folder.maker import Outcome
-from torchevdown.cli.folder.plan import COPY, RECORDING, Task
-from torchevdown.cli.messages import note, size_text
+from torchevdown.cli._folder.maker import Outcome
+from torchevdown.cli._folder.plan import COPY, RECORDING, Task
+from torchevdown.cli._messages import note, size_text
 from torchevdown.io import Conversion
 from torchevdown.io._errors import counted
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from torchevdown._arguments import number, one_of
-from torchevdown.cli import flags
-from torchevdown.cli.messages import print_notes
+from torchevdown.cli import _flags as flags
+from torchevdown.cli._messages import print_notes
 
 _LONGEST_SECONDS = 1e9
 
