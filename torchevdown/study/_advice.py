@@ -1,5 +1,6 @@
 """What the rows let one conclude, and no more. The first row is the reference, with all events."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
@@ -8,6 +9,7 @@ from torchevdown.study._intervals import can_separate
 from torchevdown.study._rows import Row
 
 _BY_EVENTS = attrgetter("events_kept")
+_CLEARLY_FEWER = 0.85  # Settings with the same budget differ by less.
 
 
 def percent(share: float) -> str:
@@ -82,7 +84,7 @@ def recommendation(rows: Sequence[Row], tolerance: float, metric: str = "accurac
     open_rows = [
         row
         for row in _bounded(rows)
-        if row.events_kept < choice.events_kept and row.change >= -tolerance
+        if row.events_kept < _CLEARLY_FEWER * choice.events_kept and row.change >= -tolerance
     ]
     if open_rows:
         lines.append(
@@ -109,7 +111,8 @@ def _what_is_missing(rows: Sequence[Row], tolerance: float) -> str:
             f"{best.test_samples} test samples are too few to tell: add samples, cross-validate, "
             "or try fewer settings."
         )
-    return f"{cause} The smallest tolerance that any setting meets is {-best.worst_change:.3f}."
+    least = math.ceil(-1000 * best.worst_change) / 1000
+    return f"{cause} The smallest tolerance that any setting meets is {least:g}."
 
 
 def _without_accuracy(rows: Sequence[Row]) -> list[str]:

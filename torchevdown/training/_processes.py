@@ -15,7 +15,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import lightning
 import torch
@@ -34,7 +34,7 @@ class Processes:
             raise ValueError(f"trainer.strategy={options['strategy']} is not supported; use ddp")
         idle: dict[str, Any] = {"logger": False, "enable_checkpointing": False}
         self._trainer = lightning.Trainer(**{**options, **idle})
-        self._strategy: Any = self._trainer.strategy
+        self._strategy = cast(Any, self._trainer.strategy)
         self.count = self._trainer.world_size
         self.on_this_machine = self._trainer.num_devices
         self.are_started = (
