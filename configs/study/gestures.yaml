@@ -3,10 +3,11 @@
 name: gestures
 factors: [4]
 budgets: [0.01, 0.025]
+seeds: [0, 1, 2]
 methods:
   - {method: event_count, default: false}
-  - {method: lif_mutual, default: false}
-  - {method: funnel_random, default: false}
+  - {method: lif_mutual, seeds: [0], default: false}
+  - {method: funnel_random, seeds: [0], default: false}
   - {method: adaptive, default: false}
 measured_factors: []
 weight_sweep:

@@ -10,7 +10,7 @@ budgets: [0.01, 0.025]
 seeds: [0, 1, 2]
 methods:
   - {method: adaptive, budgets: [0.025, 0.05, 0.01], default: false}
-  # One seed screened every other method. The two that came closest have three.
+  # One seed screened every other method. The best at 1% and the best at 2.5% have three.
   - {method: funnel_random, default: false}
   - {method: luminance_cubic, default: false}
   - {method: funnel_random, budgets: [0.05], seeds: [0], default: false}
