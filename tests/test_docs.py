@@ -20,7 +20,13 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # What each page's code must leave non-empty, where that is not `small`.
-RESULTS = {"slayer": "counts", "command-line": "methods", "detection": "found"}
+RESULTS = {
+    "slayer": "counts",
+    "datasets": "spikes",
+    "training": "TRAINING",
+    "command-line": "methods",
+    "detection": "found",
+}
 
 
 def code_of(page):

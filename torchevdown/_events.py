@@ -17,6 +17,7 @@ _OTHER_NAMES = {"timestamp": "t", "polarity": "p", "on": "p"}
 TONIC_DTYPE = np.dtype([("x", np.int16), ("y", np.int16), ("t", np.int64), ("p", np.bool_)])
 # Leaves room in 64 bits for the difference of two times, and for output after the last event.
 LATEST_TIME = 2**61
+_INT64 = np.dtype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,13 +195,18 @@ class EventFormat:
             return columns
         return Columns(*map(_as_integers, FIELDS, columns))
 
-    def allocate(self, length: int) -> tuple[list[np.ndarray], Columns]:
-        """Room for output: the arrays to hand to `finish`, and their columns to write to."""
+    def allocate_for_loops(self, length: int) -> tuple[list[np.ndarray], Any, Any]:
+        """Room for output: the arrays to hand to `finish`, and the same as a loop takes them."""
         if self.device is None:
             array = self._allocate(length, self._working_dtype)
-            return [array], _field_views(array)
+            return [array], array, self._working_dtype
         arrays = [np.empty(length, column_type) for column_type in self.column_types]
-        return arrays, Columns(*arrays)
+        return arrays, tuple(arrays), self.column_types
+
+    def allocate(self, length: int) -> tuple[list[np.ndarray], Columns]:
+        """Room for output: the arrays to hand to `finish`, and their columns to write to."""
+        arrays = self.allocate_for_loops(length)[0]
+        return arrays, _field_views(arrays[0]) if self.device is None else Columns(*arrays)
 
     def finish(self, arrays: list[np.ndarray], length: int) -> Any:
         """The first `length` events of `allocate`'s arrays, whose columns are then invalid."""
@@ -228,11 +234,13 @@ class EventFormat:
         return array if self.device is None else Events.from_numpy(array).to(self.device)
 
     def empty(self) -> Any:
-        return self.finish(self.allocate(0)[0], 0)
+        return self.finish(self.allocate_for_loops(0)[0], 0)
 
     def check_times_fit(self, times: np.ndarray) -> None:
         """Refuse sorted output times that the type of `t` would change."""
         time_type = self.dtype["t"]
+        if time_type is _INT64:
+            return
         if time_type.kind == "f":
             with np.errstate(over="ignore", invalid="ignore"):
                 misfits = times[times.astype(time_type).astype(np.int64) != times]
@@ -262,7 +270,8 @@ def _format_of_tensors(device: torch.device, *types: torch.dtype) -> EventFormat
 
 
 def _field_views(array: np.ndarray) -> Columns:
-    columns = _RecordColumns(array["x"], array["y"], array["t"], array["p"])
+    # A named tuple's own constructor takes as long as the four views.
+    columns = tuple.__new__(_RecordColumns, (array["x"], array["y"], array["t"], array["p"]))
     columns.records = array
     return columns
 

@@ -46,7 +46,8 @@ def test_a_hundredfold_jump_is_capped_and_the_quiet_stretches_are_untouched(meth
     limit = RateLimit(down, rate)
     limited = limit(SCENE)
     assert most_in_a_window(limited, 10_000) <= rate / 100 < most_in_a_window(unlimited, 10_000)
-    assert len(between(limited, BURST_START, BURST_END)) > 0.75 * rate * 0.4
+    offered = np.bincount(between(unlimited, BURST_START, BURST_END)["t"] // 10_000)
+    assert len(between(limited, BURST_START, BURST_END)) > 0.75 * offered.clip(0, limit.cap).sum()
     for quiet in ((0, BURST_START - 20_000), (BURST_END + 100_000, 2_000_000)):
         np.testing.assert_array_equal(between(limited, *quiet), between(unlimited, *quiet))
     assert_closer_than_random_dropping(limited, unlimited, down.output_size)

@@ -20,12 +20,12 @@ from torchevdown.slayer import (
     Conv,
     Dense,
     SpikeBatch,
-    fused,
     load_published,
     loihi_neuron,
     run_sparse,
     scale_to_data,
 )
+from torchevdown.slayer import _fused as fused
 
 TF32_TOLERANCE = 1e-2  # the backward pass may use TF32
 

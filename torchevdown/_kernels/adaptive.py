@@ -1,186 +1,227 @@
-"""Neurons that inhibit their surroundings. There is no clock: only its own events touch a neuron.
+"""Neurons that inhibit their surroundings. They have no clock: only events and spikes touch them.
 
-Inhibition only grows between a neuron's events, apart from its decay. So each neuron keeps a lower
-bound on its threshold, and most events cost one decay and one comparison.
+A neuron holds the inhibition from its neighbours, and reads that of its surroundings from its tile.
 
-An inhibitory current is the same arithmetic. The membrane is linear, so its potential is the trace
-of its own events less its response to the inhibition, and that response can stand in the threshold.
+An inhibitory current is nearly the same arithmetic. The membrane is linear, so its response to the
+tile's current can be kept with the tile, and stand in the threshold.
 """
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32, int64, uint32, uint64
 
 from torchevdown._kernels.cells import Block, Cells
-from torchevdown._kernels.compiler import inline, kernel, prefetch
+from torchevdown._kernels.compiler import inline, kernel_variant, prefetch, rare
+from torchevdown._kernels.curves import greater
 
-# A running majority vote finds a hot pixel: `leader` is its place in the cell, and `lead` how far
-# it is ahead of the cell's other pixels together.
-NEURON = np.dtype(
+# `tile` is 0 until the first event. A running majority vote finds a hot pixel: `leader` is the
+# low half of its key, and `lead` how far it is ahead of the cell's other pixels together.
+_NEURON = np.dtype(
     [
-        ("time", "i8"),
-        ("v", "f4"),
-        ("bound", "f4"),
-        ("floor", "f4"),
-        ("leader", "u2"),
-        ("lead", "i2"),
+        *[("time", "i8"), ("v", "f4"), ("near", "f4"), ("floor", "f4")],
+        *[("tile", "u4"), ("leader", "u4"), ("lead", "u4")],
     ],
     align=True,
 )
+# What a neuron starts with.
+_CELL = np.dtype([("floor", "f4"), ("tile", "u4"), ("lead", "u4"), ("number", "u4")], align=True)
+# Spikes summed with the decay of the membrane, and with that of the inhibition.
+_TILE = np.dtype([("time", "i8"), ("fast", "f4"), ("slow", "f4")], align=True)
+_RULE = np.dtype(
+    [
+        *((name, "f4") for name in ("own", "neighbour", "wide", "rate")),
+        *((name, "i8") for name in ("pitch", "tile_pitch")),
+    ],
+    align=True,
+)
+
+# A key is `cell << KEY_SHIFT | place in the cell << 1 | on`, with cells counted with the margin.
+KEY_SHIFT = 17
 HOT_LEAD, LONGEST_LEAD = 8, 16
-# Spikes summed with the decay of the inhibition, and with that of the membrane.
-TRACE = np.dtype([("time", "i8"), ("slow", "f4"), ("fast", "f4")], align=True)
-RULE = np.dtype(
-    [
-        *((name, "f4") for name in ("own", "neighbour", "wide", "threshold_rate")),
-        *((name, "i8") for name in ("is_current", "tile", "width", "shift", "has_lone_pixels")),
-    ],
-    align=True,
+# The lead, for good, of a neuron that holds no vote.
+_NO_VOTE = LONGEST_LEAD + 1
+# A decay is the product of two table entries, for the low and the high bits of the time.
+_LOW_BITS, _LOW_ENTRIES, _HIGH_ENTRIES = 9, 512, 8192
+_LONGEST_DECAY = _LOW_ENTRIES * _HIGH_ENTRIES - 1
+# Added to what decays, since denormal numbers are slow.
+_TRIFLE = np.float32(1e-15)
+_AHEAD, _NEURONS_IN_CACHE = 16, 2**14
+
+
+def _vote(lead: int, is_leader: bool) -> tuple[float, int]:
+    """What the event adds, and the new lead."""
+    if lead in (0, _NO_VOTE):
+        return 1, lead or 1
+    rise = _TRIFLE if is_leader and lead >= HOT_LEAD else 1
+    return float(rise), min(lead + 1, LONGEST_LEAD) if is_leader else lead - 1
+
+
+# As a table, because the processor cannot foresee a branch on a vote.
+_VOTES = np.array(
+    [(*_vote(at // 2, at % 2 == 1), -(at < 2)) for at in range(2 * _NO_VOTE + 2)],
+    np.dtype([("rise", "f4"), ("lead", "u2"), ("takes_over", "i2")], align=True),
 )
 
-# A decay is the product of two table entries, for the low and the high bits of the time.
-_LOW_BITS, _LOW_ENTRIES, _HIGH_ENTRIES = 10, 1024, 4096
-_LONGEST_DECAY = _LOW_ENTRIES * _HIGH_ENTRIES - 1
-# Smaller values are cleared, since denormal numbers are slow.
-_NEGLIGIBLE = 1e-9
-_AHEAD, _NEURONS_IN_CACHE = 12, 2**14
+
+class Wiring(NamedTuple):
+    """What the loop reads, and never changes. Cells and tiles have a margin of one all round."""
+
+    rule: np.ndarray
+    cells: np.ndarray
+    decays: np.ndarray
+    tile_count: int
+    is_current: bool
+
+
+def make_wiring(
+    taus: tuple[float, float],
+    weights: tuple[float, float, float],
+    tile: int,
+    floors: np.ndarray,
+    ignores_hot_pixels: np.ndarray,
+    is_current: bool,
+) -> Wiring:
+    """`taus` are the membrane's and the inhibition's. The arrays are `[height, width]`."""
+    (tau_m, tau_inh), (height, width) = taus, floors.shape
+    # A membrane's response to a decaying current is this times the difference of the two decays.
+    scale = tau_inh / (tau_inh - tau_m) if is_current else 1.0
+    tile_pitch, (rows, columns) = width // tile + 3, np.ogrid[:height, :width]
+    cells = np.zeros((height + 2, width + 2), _CELL)
+    inner = cells[1:-1, 1:-1]
+    inner["floor"], inner["lead"] = floors, ~ignores_hot_pixels * _NO_VOTE
+    inner["tile"] = (rows // tile + 1) * tile_pitch + columns // tile + 1
+    inner["number"] = rows * width + columns
+    scaled = (scale * weight for weight in weights)
+    rule = np.array([(*scaled, 1 / tau_inh, 2 * (width + 2), tile_pitch)], _RULE)
+    return Wiring(
+        rule, cells.ravel(), _decay_table(taus), tile_pitch * (height // tile + 3), is_current
+    )
 
 
 @lru_cache(maxsize=8)
-def decay_table(tau: float) -> np.ndarray:
+def _decay_table(taus: tuple[float, float]) -> np.ndarray:
     times = np.append(np.arange(_LOW_ENTRIES), np.arange(_HIGH_ENTRIES) << _LOW_BITS)
-    decays = np.exp(-times / tau)
-    return np.where(decays < _NEGLIGIBLE, 0, decays).astype(np.float32)
+    decays = np.exp(-times[:, None] / taus)
+    return np.where(decays < 1e-9, 0, decays).astype(np.float32).ravel()
 
 
 class AdaptiveCells(Cells):
-    """All the cells of a sensor. `floors` and `areas` are by cell, and `rule` is one `RULE`."""
+    """All the cells of a sensor."""
 
-    def __init__(
-        self,
-        rule: np.ndarray,
-        floors: np.ndarray,
-        areas: np.ndarray,
-        size: tuple[int, int],
-        taus: tuple[float, float],
-        origin: int,
-    ) -> None:
+    def __init__(self, wiring: Wiring) -> None:
         super().__init__()
-        (width, height), tile = size, rule["tile"].item()
-        # Both kinds of trace have a margin, so that a spike at the edge is no special case.
-        near = np.zeros(2 * (width + 2) * (height + 2), TRACE)
-        wide = np.zeros((width // tile + 3) * (height // tile + 3), TRACE)
-        self._arguments = (
-            origin, rule, floors, areas, *map(decay_table, taus),
-            np.zeros(2 * width * height, NEURON), near, wide,
-        )  # fmt: skip
+        rule, cells, decays, tile_count, is_current = wiring
+        self._run = _run_currents if is_current else _run_thresholds
+        # Many neurons are aligned, so that none straddles two cache lines.
+        words = np.zeros(8 * len(cells) + 8, np.int64)
+        start = -words.ctypes.data // 8 % 8 if 2 * len(cells) > _NEURONS_IN_CACHE else 0
+        neurons = words[start : start + 8 * len(cells)].view(_NEURON)
+        self._arguments = rule, cells, decays, neurons, np.zeros(tile_count, _TILE)
 
     def feed(self, blocks: Iterable[Block]) -> None:
         out = self.output
         for keys, times in blocks:
             out.reserve(len(keys))
-            out.count = _run(keys, times, *self._arguments, out.keys, out.times, out.count)
+            out.count = self._run(keys, times, *self._arguments, out.keys, out.times, out.count)
 
 
 @inline
-def _decay(table: np.ndarray, elapsed: int) -> float32:
-    time = uint64(min(elapsed, _LONGEST_DECAY))
-    high = uint64(_LOW_ENTRIES) + (time >> uint64(_LOW_BITS))
-    return table[time & uint64(_LOW_ENTRIES - 1)] * table[high]
+def _decays(table: np.ndarray, elapsed: int) -> tuple[float32, float32]:
+    """Of the membrane and the inhibition. `elapsed` is negative only for a state that is zero."""
+    one, time = uint64(1), min(uint64(elapsed), uint64(_LONGEST_DECAY))
+    low = (time & uint64(_LOW_ENTRIES - 1)) << one
+    high = (uint64(_LOW_ENTRIES) + (time >> uint64(_LOW_BITS))) << one
+    return table[low] * table[high], table[low + one] * table[high + one]
 
 
 @inline
-def _inhibition(trace: Any, now: int, tables: Any, is_current: bool) -> float32:
-    elapsed = now - trace.time
-    value = trace.slow * _decay(tables[1], elapsed)
-    return value - trace.fast * _decay(tables[0], elapsed) if is_current else value
-
-
-@inline
-def _add_spike(trace: Any, weight: float32, now: int, tables: Any, is_current: bool) -> None:
-    elapsed, trace.time = now - trace.time, now
-    trace.slow = trace.slow * _decay(tables[1], elapsed) + weight
+def _advance(
+    neuron: Any, now: int, rise: float32, inhibition: float32, table: np.ndarray, is_current: bool
+) -> tuple[float32, float32]:
+    """Bring a neuron up to date, and add to its potential and its inhibition."""
+    fast, slow = _decays(table, now - neuron.time)
+    v, near = neuron.v * fast + rise, neuron.near * slow + inhibition
     if is_current:
-        trace.fast = trace.fast * _decay(tables[0], elapsed) + weight
+        v -= neuron.near * (slow - fast)
+    neuron.time, neuron.v, neuron.near = now, v, near
+    return v, near
 
 
-@inline
-def _fires(neuron: Any, number: int, now: int, rule: Any, tables: Any, traces: Any) -> bool:
-    """Compare with the true threshold, and renew the bound."""
-    near, wide = traces
-    is_current, tile = rule.is_current != 0, uint32(rule.tile)
-    row, column = divmod(uint32(number >> 1), uint32(rule.width))
-    near_pitch, wide_pitch = 2 * (rule.width + 2), uint32(rule.width) // tile + 3
-    near_at = (row + 1) * near_pitch + 2 * (column + 1) + (number & 1)
-    wide_at = (row // tile + 1) * wide_pitch + column // tile + 1
-    inhibition = _inhibition(near[uint64(near_at)], now, tables, is_current)
-    inhibition += _inhibition(wide[uint64(wide_at)], now, tables, is_current)
-    threshold = neuron.floor + inhibition if is_current else max(neuron.floor, inhibition**2)
-    if neuron.v < threshold:
-        neuron.bound = threshold
-        return False
+@rare
+def _inhibit(
+    number: int, now: int, rule: Any, table: np.ndarray, neurons: Any, tiles: Any, is_current: bool
+) -> None:
+    own_tile = int64(neurons[uint64(number)].tile)
     for down in range(-1, 2):
         for across in range(-1, 2):
             weight = rule.own if down == 0 and across == 0 else rule.neighbour
-            at = uint64(near_at + down * near_pitch + 2 * across)
-            _add_spike(near[at], weight, now, tables, is_current)
-            at = uint64(wide_at + down * wide_pitch + across)
-            _add_spike(wide[at], rule.wide, now, tables, is_current)
-    if is_current:
-        neuron.v, neuron.bound = inhibition, threshold
-    else:
-        neuron.v, neuron.bound = 0, (inhibition + rule.own + rule.wide) ** 2
-    return True
+            neuron = neurons[uint64(number + down * rule.pitch + 2 * across)]
+            _advance(neuron, now, _TRIFLE, weight, table, is_current)
+            tile = tiles[uint64(own_tile + down * rule.tile_pitch + across)]
+            fast, slow = _decays(table, now - tile.time)
+            tile.time = now
+            tile.fast, tile.slow = tile.fast * fast + rule.wide, tile.slow * slow + rule.wide
 
 
-@kernel
-def _run(
-    keys: np.ndarray,
-    times: np.ndarray,
-    origin: int,
-    rules: np.ndarray,
-    floors: np.ndarray,
-    areas: np.ndarray,
-    fast: np.ndarray,
-    slow: np.ndarray,
-    neurons: np.ndarray,
-    near: np.ndarray,
-    wide: np.ndarray,
-    out_keys: np.ndarray,
-    out_times: np.ndarray,
-    count: int,
-) -> int:
-    """Takes keys of pixels, and returns the new length of the output, which must have room."""
-    rule = rules[0]
-    shift, rate = rule.shift, rule.threshold_rate
-    is_current, has_lone_pixels = rule.is_current != 0, rule.has_lone_pixels != 0
-    place_mask = (1 << min(shift - 1, 16)) - 1
-    is_large = len(neurons) > _NEURONS_IN_CACHE
-    for index in range(len(keys)):
-        if is_large and index + _AHEAD < len(keys):
-            ahead = keys[uint64(index + _AHEAD)]
-            prefetch(neurons, (ahead >> shift) * 2 + (ahead & 1))
-        key, now = keys[uint64(index)], times[uint64(index)] - origin
-        number, pixel = (key >> shift) * 2 + (key & 1), key >> 1 & place_mask
-        neuron = neurons[uint64(number)]
-        leader = pixel if neuron.lead == 0 else int64(neuron.leader)
-        lead = min(neuron.lead + 2 * (pixel == leader) - 1, LONGEST_LEAD)
-        counts = (pixel != leader) | (lead <= HOT_LEAD) | is_current
-        if has_lone_pixels:
-            counts |= areas[uint64(number >> 1)] == 1
-        elapsed = now - neuron.time
-        left = neuron.v * _decay(fast, elapsed)
-        v = (left if left > float32(_NEGLIGIBLE) else float32(0)) + float32(counts)
-        # A straight line stays under the decay, and the last factor under its rounding.
-        bound = max(neuron.bound * (float32(0.99999) - float32(elapsed) * rate), neuron.floor)
-        neuron.time, neuron.v, neuron.bound = now, v, bound
-        neuron.leader, neuron.lead = leader, lead
-        if v >= bound:
-            neuron.floor = floors[uint64(number >> 1)]
-            if _fires(neuron, number, now, rule, (fast, slow), (near, wide)):
-                out_keys[uint64(count)], out_times[uint64(count)] = number, now + origin
+@inline
+def _number(key: int) -> int:
+    return (key >> KEY_SHIFT) * 2 + (key & 1)
+
+
+def _run_for(is_current: bool) -> Any:
+    @kernel_variant("current" if is_current else "threshold")
+    def run(
+        keys: np.ndarray,
+        times: np.ndarray,
+        rules: np.ndarray,
+        cells: np.ndarray,
+        table: np.ndarray,
+        neurons: np.ndarray,
+        tiles: np.ndarray,
+        out_keys: np.ndarray,
+        out_times: np.ndarray,
+        count: int,
+    ) -> int:
+        """Returns the new length of the output, which must have room."""
+        rate = rules[0].rate
+        last_to_prefetch = len(keys) - _AHEAD if len(neurons) > _NEURONS_IN_CACHE else 0
+        for index in range(len(keys)):
+            if index < last_to_prefetch:
+                prefetch(neurons, _number(keys[uint64(index + _AHEAD)]))
+            key, now = keys[uint64(index)], times[uint64(index)]
+            number = _number(key)
+            neuron = neurons[uint64(number)]
+            if neuron.tile == 0:
+                cell = cells[uint64(number >> 1)]
+                neuron.floor, neuron.tile, neuron.lead = cell.floor, cell.tile, cell.lead
+            rise = float32(1)
+            if not is_current:
+                difference = uint32(key) ^ neuron.leader
+                vote = _VOTES[uint64(2 * neuron.lead + (difference == 0))]
+                neuron.leader ^= difference & vote.takes_over
+                neuron.lead, rise = vote.lead, vote.rise
+            v, near = _advance(neuron, now, rise, _TRIFLE, table, is_current)
+            tile = tiles[neuron.tile]
+            if not is_current:
+                # A straight line stays under the tile's decay, and settles most events cheaply.
+                left = greater(float32(0.9999) - float32(now - tile.time) * rate, float32(0))
+                if v < greater((near + tile.slow * left) ** 2, neuron.floor):
+                    continue
+            fast, slow = _decays(table, now - tile.time)
+            wide = tile.slow * slow - tile.fast * fast if is_current else tile.slow * slow
+            threshold = neuron.floor + wide if is_current else (near + wide) ** 2
+            if v >= threshold:
+                neuron.v = wide if is_current else 0
+                _inhibit(number, now, rules[0], table, neurons, tiles, is_current)
+                out_keys[uint64(count)] = 2 * cells[uint64(number >> 1)].number + (key & 1)
+                out_times[uint64(count)] = now
                 count += 1
-    return count
+        return count
+
+    return run
+
+
+_run_thresholds, _run_currents = _run_for(False), _run_for(True)

@@ -40,7 +40,8 @@ class OutputBuffer:
         self.count = stop
 
     def drop_first(self, count: int) -> None:
-        self.count = _drop_first(self.keys, self.times, self.count, count)
+        is_all = count == self.count
+        self.count = 0 if is_all else _drop_first(self.keys, self.times, self.count, count)
 
     def sort(self) -> None:
         """By time, then by key."""

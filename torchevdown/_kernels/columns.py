@@ -135,7 +135,7 @@ def locate(
 
     Returns how many there are, and the polarity bits or REJECTED.
     """
-    count = seen = 0
+    seen = 0
     previous = read(columns, max(start - 1, 0))[2]
     for index in range(start, stop):
         x, y, t, p = read(columns, index)
@@ -143,13 +143,13 @@ def locate(
             return 0, REJECTED
         previous = t
         seen |= polarity_bit(columns, p)
-        key = of_x[x] + of_y[y] + (p > 0) - first_key
-        keys[uint64(count)], times[uint64(count)] = key, t
-        count += 1
+        at = uint64(index - start)
+        keys[at], times[at] = of_x[x] + of_y[y] + (p > 0), t
+    count = stop - start
     if key_count < ALL_KEYS:
         found, count = count, 0
         for index in range(found):
-            key = keys[index]
+            key = keys[index] - first_key
             keys[uint64(count)], times[uint64(count)] = key, times[index]
             count += int(uint64(key) < uint64(key_count))
     return count, seen

@@ -21,7 +21,8 @@ class Steps(NamedTuple):
     """Net counts in fixed point, so that nothing drifts in a long recording."""
 
     of_cell: np.ndarray
-    one_event: int
+    # What an OFF and an ON event add.
+    rises: np.ndarray
     tolerance: int
     # Just one entry of `of_cell` is read if all are equal, which spares the cache.
     cell_mask: int
@@ -31,7 +32,9 @@ def steps_for(areas: np.ndarray, threshold: float) -> Steps:
     steps = np.minimum(threshold * areas, _LONGEST_STEP)
     one = 2 ** (61 - math.ceil(math.log2(max(steps.max(), 1))))
     mask = -1 if steps.min() < steps.max() else 0
-    return Steps(np.rint(steps * one).astype(np.int64), one, round(TOLERANCE * one), mask)
+    return Steps(
+        np.rint(steps * one).astype(np.int64), np.array([-one, one]), round(TOLERANCE * one), mask
+    )
 
 
 class CountingCells(Cells):
@@ -45,7 +48,7 @@ class CountingCells(Cells):
         for keys, times in blocks:
             done = 0
             while done < len(keys):
-                out.reserve(len(keys) - done + MOST_OUTPUTS_PER_EVENT + 1)
+                out.reserve(MOST_OUTPUTS_PER_EVENT + 1)
                 done, out.count = _count(
                     keys, times, done, *self._arguments, out.keys, out.times, out.count
                 )
@@ -58,7 +61,7 @@ def _count(
     start: int,
     levels: np.ndarray,
     steps: np.ndarray,
-    one_event: int,
+    rises: np.ndarray,
     tolerance: int,
     cell_mask: int,
     out_keys: np.ndarray,
@@ -70,21 +73,15 @@ def _count(
     Returns how far it got before the output was too full, and the output's length.
     """
     for index in range(start, len(keys)):
-        key, time = keys[uint64(index)], times[uint64(index)]
-        cell, sign = key >> 1, 2 * (key & 1) - 1
-        step = steps[uint64(cell & cell_mask)]
-        rise = levels[uint64(cell)] * sign + one_event
-        # Every event is written, and kept only if it fires: the processor cannot foresee which do.
-        out_keys[uint64(count)], out_times[uint64(count)] = key, time
-        fires = int(rise + tolerance >= step)
-        count += fires
-        rise -= step & -fires
-        if rise + tolerance >= step:
-            while rise + tolerance >= step:
-                out_keys[uint64(count)], out_times[uint64(count)] = key, time
-                count, rise = count + 1, rise - step
-            if count + len(keys) - index + MOST_OUTPUTS_PER_EVENT > len(out_keys):
-                levels[uint64(cell)] = rise * sign
-                return index + 1, count
-        levels[uint64(cell)] = rise * sign
+        key = keys[uint64(index)]
+        cell = uint64(key >> 1)
+        level = levels[cell] + rises[uint64(key & 1)]
+        step = steps[cell & uint64(cell_mask)]
+        if abs(level) + tolerance >= step:
+            if count + MOST_OUTPUTS_PER_EVENT >= len(out_keys):
+                return index, count
+            while abs(level) + tolerance >= step:
+                out_keys[uint64(count)], out_times[uint64(count)] = key, times[uint64(index)]
+                count, level = count + 1, level - step * (2 * (key & 1) - 1)
+        levels[cell] = level
     return len(keys), count

@@ -84,7 +84,7 @@ class CellStage(Stage):
         super().warm_up(form, columns)
         output = OutputBuffer()
         output.add(np.ones(100, np.int64), np.arange(100, 0, -1))  # Unsorted, to need every loop.
-        self._send(form, output, None)
+        self._send(form, output, 50)
 
     def _send(self, form: EventFormat, output: OutputBuffer, before: int | None) -> Any:
         if output.count == 0:
@@ -133,8 +133,7 @@ def unpack_events(
 ) -> Any:
     """Sorted int64 times and keys `cell << 1 | on` as events. With `signed`, OFF is -1."""
     form.check_times_fit(times)
-    arrays, out = form.allocate(len(keys))
-    events, layout = out.for_loops()
+    arrays, events, layout = form.allocate_for_loops(len(keys))
     loop = compiled_for(column_loops.unpack_events, layout, "array", "array", "int", "int")
     loop(events, keys, times, grid.width, -1 if signed else 0)
     return form.finish(arrays, len(keys))

@@ -1,11 +1,11 @@
 import math
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from torchevdown._grid import Grid
-from torchevdown._kernels.adaptive import RULE, AdaptiveCells
+from torchevdown._grid import Grid, KeyTables
+from torchevdown._kernels.adaptive import KEY_SHIFT, AdaptiveCells, Wiring, make_wiring
 from torchevdown._streams import CellStage, Stage
 from torchevdown.methods._base import Method
 from torchevdown.methods._settings import Tunable, Tuned, setting
@@ -74,9 +74,9 @@ class AdaptivePool(Method):
         return _circuit(self.grid, self.tuned, self.inhibition == "current")
 
     def open(self, grid: Grid) -> Stage:
-        arguments = _kernel_arguments(grid, self.tuned, self.inhibition == "current")
+        wiring = _wiring(grid, self.tuned, self.inhibition == "current")
         return CellStage(
-            grid, grid.pixel_keys, lambda _, origin: AdaptiveCells(*arguments, origin), False
+            grid, _keys_with_margin(grid), lambda *_: AdaptiveCells(wiring), can_split=False
         )
 
 
@@ -94,13 +94,19 @@ def _circuit(grid: Grid, strength: float, is_current: bool) -> Circuit:
 
 
 @lru_cache(maxsize=16)
-def _kernel_arguments(grid: Grid, strength: float, is_current: bool) -> tuple[Any, ...]:
+def _wiring(grid: Grid, strength: float, is_current: bool) -> Wiring:
     circuit = _circuit(grid, strength, is_current)
-    tau_m, tau_inh = 1000 * circuit.tau_m_ms, 1000 * circuit.tau_inh_ms
-    # A membrane's response to a decaying current is this times the difference of the two decays.
-    scale = tau_inh / (tau_inh - tau_m) if is_current else 1.0
-    weights = (scale * weight for weight in (circuit.own, circuit.neighbour, circuit.wide))
-    layout = circuit.tile, grid.width, grid.pixel_keys.shift, grid.smallest_area == 1
-    rule = np.array([(*weights, (1 if is_current else 2) / tau_inh, is_current, *layout)], RULE)
-    floors = circuit.floors.astype(np.float32).ravel()
-    return rule, floors, grid.areas, (grid.width, grid.height), (tau_m, tau_inh)
+    taus = 1000 * circuit.tau_m_ms, 1000 * circuit.tau_inh_ms
+    weights = circuit.own, circuit.neighbour, circuit.wide
+    ignores_hot_pixels = (grid.areas.reshape(grid.height, -1) > 1) & (not is_current)
+    return make_wiring(taus, weights, circuit.tile, circuit.floors, ignores_hot_pixels, is_current)
+
+
+@lru_cache(maxsize=64)
+def _keys_with_margin(grid: Grid) -> KeyTables:
+    """Places repeat in a cell of over 256 pixels a side, which the vote hardly notices."""
+    across = (np.arange(len(grid.column_of)) - grid.column_edges[grid.column_of]) % 256
+    down = (np.arange(len(grid.row_of)) - grid.row_edges[grid.row_of]) % 256
+    of_x = grid.column_of + 1 << KEY_SHIFT | across << 1
+    of_y = (grid.row_of + 1) * (grid.width + 2) << KEY_SHIFT | down << 9
+    return KeyTables(of_x, of_y, KEY_SHIFT)

@@ -95,6 +95,23 @@ def run_layer(
     return ends, spikes[: ends[steps]]
 
 
+@rare
+def _step_neurons_back(
+    row: np.ndarray,
+    voltages: np.ndarray,
+    current_grads: np.ndarray,
+    voltage_grads: np.ndarray,
+    gain: np.float32,
+) -> None:
+    # Inlined into a loop that counts down, LLVM's check for overlap picks the scalar version.
+    for n in range(row.size):
+        spike_grad, current_grad = row[n], current_grads[n]
+        row[n] = current_grad * gain
+        current_grads[n], voltage_grads[n] = step_back(
+            current_grad, voltage_grads[n], spike_grad, np.float32(voltages[n])
+        )
+
+
 @kernel
 def run_neurons_back(
     grad: np.ndarray, record: np.ndarray, state: np.ndarray, gain: np.float32
@@ -103,12 +120,5 @@ def run_neurons_back(
 
     `state` [2, neurons] carries over to the steps before these.
     """
-    current_grads, voltage_grads = state[0], state[1]
     for t in range(len(grad) - 1, -1, -1):
-        row, voltages = grad[t], record[t]
-        for n in range(row.size):
-            spike_grad, current_grad = row[n], current_grads[n]
-            row[n] = current_grad * gain
-            current_grads[n], voltage_grads[n] = step_back(
-                current_grad, voltage_grads[n], spike_grad, np.float32(voltages[n])
-            )
+        _step_neurons_back(grad[t], record[t], state[0], state[1], gain)
