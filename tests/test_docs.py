@@ -23,7 +23,6 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RESULTS = {
     "slayer": "counts",
     "datasets": "spikes",
-    "training": "TRAINING",
     "command-line": "methods",
     "detection": "found",
 }

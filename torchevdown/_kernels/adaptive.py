@@ -14,7 +14,7 @@ import numpy as np
 from numpy import float32, int64, uint32, uint64
 
 from torchevdown._kernels.cells import Block, Cells
-from torchevdown._kernels.compiler import inline, kernel_variant, prefetch, rare
+from torchevdown._kernels.compiler import inline, kernel_variant, prefetch
 from torchevdown._kernels.curves import greater
 
 # `tile` is 0 until the first event. A running majority vote finds a hot pixel: `leader` is the
@@ -150,7 +150,7 @@ def _advance(
     return v, near
 
 
-@rare
+@inline
 def _inhibit(
     number: int, now: int, rule: Any, table: np.ndarray, neurons: Any, tiles: Any, is_current: bool
 ) -> None:
