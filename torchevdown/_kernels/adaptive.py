@@ -6,19 +6,26 @@ An inhibitory current is nearly the same arithmetic. The membrane is linear, so 
 tile's current can be kept with the tile, and stand in the threshold.
 """
 
-from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32, int64, uint32, uint64
 
-from torchevdown._kernels.cells import Block, Cells
-from torchevdown._kernels.compiler import inline, kernel_variant, prefetch
+from torchevdown._kernels.columns import (
+    REJECTED,
+    EventColumns,
+    is_outside,
+    length,
+    polarity_bit,
+    prefetch_state,
+    read,
+)
+from torchevdown._kernels.compiler import inline
 from torchevdown._kernels.curves import greater
 
-# `tile` is 0 until the first event. A running majority vote finds a hot pixel: `leader` is the
-# low half of its key, and `lead` how far it is ahead of the cell's other pixels together.
+# `tile` is 0 until the first event. A running majority vote finds a hot pixel: `leader` is its
+# `y << 16 | x`, and `lead` how far it is ahead of the cell's other pixels together.
 _NEURON = np.dtype(
     [
         *[("time", "i8"), ("v", "f4"), ("near", "f4"), ("floor", "f4")],
@@ -38,8 +45,6 @@ _RULE = np.dtype(
     align=True,
 )
 
-# A key is `cell << KEY_SHIFT | place in the cell << 1 | on`, with cells counted with the margin.
-KEY_SHIFT = 17
 HOT_LEAD, LONGEST_LEAD = 8, 16
 # The lead, for good, of a neuron that holds no vote.
 _NO_VOTE = LONGEST_LEAD + 1
@@ -48,7 +53,7 @@ _LOW_BITS, _LOW_ENTRIES, _HIGH_ENTRIES = 9, 512, 8192
 _LONGEST_DECAY = _LOW_ENTRIES * _HIGH_ENTRIES - 1
 # Added to what decays, since denormal numbers are slow.
 _TRIFLE = np.float32(1e-15)
-_AHEAD, _NEURONS_IN_CACHE = 16, 2**14
+_NEURONS_IN_CACHE = 2**14
 
 
 def _vote(lead: int, is_leader: bool) -> tuple[float, int]:
@@ -73,7 +78,6 @@ class Wiring(NamedTuple):
     cells: np.ndarray
     decays: np.ndarray
     tile_count: int
-    is_current: bool
 
 
 def make_wiring(
@@ -96,9 +100,7 @@ def make_wiring(
     inner["number"] = rows * width + columns
     scaled = (scale * weight for weight in weights)
     rule = np.array([(*scaled, 1 / tau_inh, 2 * (width + 2), tile_pitch)], _RULE)
-    return Wiring(
-        rule, cells.ravel(), _decay_table(taus), tile_pitch * (height // tile + 3), is_current
-    )
+    return Wiring(rule, cells.ravel(), _decay_table(taus), tile_pitch * (height // tile + 3))
 
 
 @lru_cache(maxsize=8)
@@ -108,24 +110,14 @@ def _decay_table(taus: tuple[float, float]) -> np.ndarray:
     return np.where(decays < 1e-9, 0, decays).astype(np.float32).ravel()
 
 
-class AdaptiveCells(Cells):
-    """All the cells of a sensor."""
-
-    def __init__(self, wiring: Wiring) -> None:
-        super().__init__()
-        rule, cells, decays, tile_count, is_current = wiring
-        self._run = _run_currents if is_current else _run_thresholds
-        # Many neurons are aligned, so that none straddles two cache lines.
-        words = np.zeros(8 * len(cells) + 8, np.int64)
-        start = -words.ctypes.data // 8 % 8 if 2 * len(cells) > _NEURONS_IN_CACHE else 0
-        neurons = words[start : start + 8 * len(cells)].view(_NEURON)
-        self._arguments = rule, cells, decays, neurons, np.zeros(tile_count, _TILE)
-
-    def feed(self, blocks: Iterable[Block]) -> None:
-        out = self.output
-        for keys, times in blocks:
-            out.reserve(len(keys))
-            out.count = self._run(keys, times, *self._arguments, out.keys, out.times, out.count)
+def new_state(wiring: Wiring) -> tuple[np.ndarray, ...]:
+    """What the loops take, before the first event."""
+    rule, cells, decays, tile_count = wiring
+    # Many neurons are aligned, so that none straddles two cache lines.
+    words = np.zeros(8 * len(cells) + 8, np.int64)
+    start = -words.ctypes.data // 8 % 8 if 2 * len(cells) > _NEURONS_IN_CACHE else 0
+    neurons = words[start : start + 8 * len(cells)].view(_NEURON)
+    return rule, cells, decays, neurons, np.zeros(tile_count, _TILE)
 
 
 @inline
@@ -166,16 +158,12 @@ def _inhibit(
             tile.fast, tile.slow = tile.fast * fast + rule.wide, tile.slow * slow + rule.wide
 
 
-@inline
-def _number(key: int) -> int:
-    return (key >> KEY_SHIFT) * 2 + (key & 1)
-
-
-def _run_for(is_current: bool) -> Any:
-    @kernel_variant("current" if is_current else "threshold")
-    def run(
-        keys: np.ndarray,
-        times: np.ndarray,
+def _loop_for(is_current: bool) -> Any:
+    def pool(
+        events: EventColumns,
+        start: int,
+        of_x: np.ndarray,
+        of_y: np.ndarray,
         rules: np.ndarray,
         cells: np.ndarray,
         table: np.ndarray,
@@ -184,22 +172,28 @@ def _run_for(is_current: bool) -> Any:
         out_keys: np.ndarray,
         out_times: np.ndarray,
         count: int,
-    ) -> int:
-        """Returns the new length of the output, which must have room."""
-        rate = rules[0].rate
-        last_to_prefetch = len(keys) - _AHEAD if len(neurons) > _NEURONS_IN_CACHE else 0
-        for index in range(len(keys)):
-            if index < last_to_prefetch:
-                prefetch(neurons, _number(keys[uint64(index + _AHEAD)]))
-            key, now = keys[uint64(index)], times[uint64(index)]
-            number = _number(key)
+    ) -> tuple[int, int, int]:
+        """The loop of a `OnePassStage`. Its tables count the cells with their margin."""
+        if count == len(out_keys):
+            return start, count, 0
+        is_large = len(neurons) > _NEURONS_IN_CACHE
+        seen, previous, rate = 0, read(events, max(start - 1, 0))[2], rules[0].rate
+        for index in range(start, length(events)):
+            if is_large:
+                prefetch_state(events, index, of_x, of_y, neurons, 0)
+            x, y, now, p = read(events, index)
+            if is_outside(x, y, of_x, of_y) or now < previous:
+                return index, count, REJECTED
+            previous = now
+            seen |= polarity_bit(events, p)
+            number = of_x[x] + of_y[y] + (p > 0)
             neuron = neurons[uint64(number)]
             if neuron.tile == 0:
                 cell = cells[uint64(number >> 1)]
                 neuron.floor, neuron.tile, neuron.lead = cell.floor, cell.tile, cell.lead
             rise = float32(1)
             if not is_current:
-                difference = uint32(key) ^ neuron.leader
+                difference = uint32(y << uint64(16) | x) ^ neuron.leader
                 vote = _VOTES[uint64(2 * neuron.lead + (difference == 0))]
                 neuron.leader ^= difference & vote.takes_over
                 neuron.lead, rise = vote.lead, vote.rise
@@ -212,16 +206,18 @@ def _run_for(is_current: bool) -> Any:
                     continue
             fast, slow = _decays(table, now - tile.time)
             wide = tile.slow * slow - tile.fast * fast if is_current else tile.slow * slow
-            threshold = neuron.floor + wide if is_current else (near + wide) ** 2
-            if v >= threshold:
+            if v >= (neuron.floor + wide if is_current else (near + wide) ** 2):
                 neuron.v = wide if is_current else 0
                 _inhibit(number, now, rules[0], table, neurons, tiles, is_current)
-                out_keys[uint64(count)] = 2 * cells[uint64(number >> 1)].number + (key & 1)
+                out_keys[uint64(count)] = 2 * cells[uint64(number >> 1)].number + (p > 0)
                 out_times[uint64(count)] = now
                 count += 1
-        return count
+                if count == len(out_keys):
+                    return index + 1, count, seen
+        return length(events), count, seen
 
-    return run
+    pool.__name__ += "_currents" if is_current else "_thresholds"
+    return pool
 
 
-_run_thresholds, _run_currents = _run_for(False), _run_for(True)
+pool_by_thresholds, pool_by_currents = _loop_for(False), _loop_for(True)

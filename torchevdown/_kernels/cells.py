@@ -1,6 +1,5 @@
 """What every method that computes new events has in common."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
 import numpy as np
@@ -106,19 +105,19 @@ def _unpack(keys: np.ndarray, times: np.ndarray, earliest: int, key_bits: int) -
         times[index] = (times[index] >> key_bits) + earliest
 
 
-class Cells(ABC):
+class Cells:
     """The state of a run of cells under one method. It puts what they fire in `output`."""
 
     def __init__(self) -> None:
         self.output = OutputBuffer()
 
-    @abstractmethod
     def feed(self, blocks: Iterable[Block]) -> None:
         """Take events. `blocks` can be gone through more than once."""
+        raise NotImplementedError
 
     def settle(self, watermark: int) -> int:
         """No event before `watermark` will come. Returns the time before which output is final."""
         return watermark
 
-    def finish(self, watermark: int) -> None:  # noqa: B027
+    def finish(self, watermark: int) -> None:
         """No event will come, and `watermark` is the latest time seen."""

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import overload
 from numpy import int64, uint64
 
-from torchevdown._kernels.compiler import inline, kernel_variant
+from torchevdown._kernels.compiler import inline, kernel_variant, prefetch
 
 # A contiguous structured array, or the four contiguous arrays x, y, t and p.
 EventColumns = Any
@@ -22,6 +22,7 @@ Layout = np.dtype | tuple[np.dtype, ...]
 # Which values of p a loop met, as bits, and whether it stopped at a bad or out-of-order event.
 SAW_MINUS_ONE, SAW_ZERO, SAW_ONE, REJECTED = 1, 2, 4, 8
 ALL_KEYS = 2**62
+_AHEAD = 40
 
 
 @lru_cache(maxsize=1024)
@@ -33,7 +34,7 @@ def compiled_for(loop: FunctionType, *arguments: Layout | str) -> Callable[..., 
     of a live stream.
     """
     signature = tuple(map(_numba_type, arguments))
-    copy = FunctionType(loop.__code__, loop.__globals__, loop.__name__)
+    copy = FunctionType(loop.__code__, loop.__globals__, loop.__name__, None, loop.__closure__)
     name = hashlib.sha256(str(signature).encode()).hexdigest()[:16]
     return kernel_variant(name)(copy).compile(signature)
 
@@ -106,6 +107,17 @@ def polarity_bit(columns: EventColumns, p: int64) -> int64:
     if isinstance(_fields(columns, 0)[3], bool):
         return int64(0)
     return int64(1) << int64(min(uint64(p + 1), uint64(3)))
+
+
+@inline
+def prefetch_state(
+    columns: EventColumns, index: int, of_x: np.ndarray, of_y: np.ndarray, state: Any, shift: int
+) -> None:
+    """Start loading `state[key >> shift]` for an event a little after this one."""
+    if index + _AHEAD < length(columns):
+        x, y, _, _ = read(columns, index + _AHEAD)
+        if not is_outside(x, y, of_x, of_y):
+            prefetch(state, (of_x[x] + of_y[y]) >> shift)
 
 
 def survey(columns: EventColumns, of_x: np.ndarray, of_y: np.ndarray, previous: int) -> int:

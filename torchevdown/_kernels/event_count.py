@@ -1,20 +1,27 @@
 """Cells that fire on the net count of their events."""
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
+from numpy import int64, uint64
 
-from torchevdown._kernels.cells import Block, Cells
-from torchevdown._kernels.compiler import kernel
+from torchevdown._kernels.columns import (
+    REJECTED,
+    EventColumns,
+    is_outside,
+    length,
+    polarity_bit,
+    prefetch_state,
+    read,
+)
 
 # In events. A level that only touches the threshold fires, whatever rounding did to it.
 TOLERANCE = 1e-9
 MOST_OUTPUTS_PER_EVENT = 100
 # In events. No recording has so many in one cell.
 _LONGEST_STEP = 2.0**44
+_CELLS_IN_CACHE = 2**16
 
 
 class Steps(NamedTuple):
@@ -37,28 +44,11 @@ def steps_for(areas: np.ndarray, threshold: float) -> Steps:
     )
 
 
-class CountingCells(Cells):
-    def __init__(self, steps: Steps, cells: slice) -> None:
-        super().__init__()
-        of_cell = steps.of_cell[cells]
-        self._arguments = np.zeros(len(of_cell), np.int64), of_cell, *steps[1:]
-
-    def feed(self, blocks: Iterable[Block]) -> None:
-        out = self.output
-        for keys, times in blocks:
-            done = 0
-            while done < len(keys):
-                out.reserve(MOST_OUTPUTS_PER_EVENT + 1)
-                done, out.count = _count(
-                    keys, times, done, *self._arguments, out.keys, out.times, out.count
-                )
-
-
-@kernel
-def _count(
-    keys: np.ndarray,
-    times: np.ndarray,
+def count_events(
+    events: EventColumns,
     start: int,
+    of_x: np.ndarray,
+    of_y: np.ndarray,
     levels: np.ndarray,
     steps: np.ndarray,
     rises: np.ndarray,
@@ -67,21 +57,25 @@ def _count(
     out_keys: np.ndarray,
     out_times: np.ndarray,
     count: int,
-) -> tuple[int, int]:
-    """`levels` are relative to each cell's reference.
-
-    Returns how far it got before the output was too full, and the output's length.
-    """
-    for index in range(start, len(keys)):
-        key = keys[uint64(index)]
-        cell = uint64(key >> 1)
-        level = levels[cell] + rises[uint64(key & 1)]
-        step = steps[cell & uint64(cell_mask)]
+) -> tuple[int, int, int]:
+    """The loop of a `OnePassStage`. `levels` are relative to each cell's reference."""
+    seen, previous = 0, read(events, max(start - 1, 0))[2]
+    is_large = len(levels) > _CELLS_IN_CACHE
+    for index in range(start, length(events)):
+        if is_large:
+            prefetch_state(events, index, of_x, of_y, levels, 1)
+        x, y, t, p = read(events, index)
+        if is_outside(x, y, of_x, of_y) or t < previous:
+            return index, count, REJECTED
+        previous = t
+        seen |= polarity_bit(events, p)
+        cell = uint64(of_x[x] + of_y[y]) >> uint64(1)
+        level, step = levels[cell] + rises[uint64(p > 0)], steps[cell & uint64(cell_mask)]
         if abs(level) + tolerance >= step:
             if count + MOST_OUTPUTS_PER_EVENT >= len(out_keys):
-                return index, count
+                return index, count, seen
             while abs(level) + tolerance >= step:
-                out_keys[uint64(count)], out_times[uint64(count)] = key, times[uint64(index)]
-                count, level = count + 1, level - step * (2 * (key & 1) - 1)
+                out_keys[uint64(count)], out_times[uint64(count)] = 2 * int64(cell) + (p > 0), t
+                count, level = count + 1, level - step * (2 * (p > 0) - 1)
         levels[cell] = level
-    return len(keys), count
+    return length(events), count, seen

@@ -1,6 +1,6 @@
 """Downscaling chunk by chunk. A method opens a stage, and a `Stream` feeds it live data."""
 
-from torchevdown._streams.cells import CellStage, FiringStage, unpack_events
+from torchevdown._streams.cells import CellStage, FiringStage, OnePassStage, unpack_events
 from torchevdown._streams.chain import ChainStage
 from torchevdown._streams.funnel import CropStage, FunnelStage, run_on
 from torchevdown._streams.stage import Rejected, Stage
@@ -12,6 +12,7 @@ __all__ = [
     "CropStage",
     "FiringStage",
     "FunnelStage",
+    "OnePassStage",
     "Rejected",
     "Stage",
     "Stream",

@@ -17,6 +17,8 @@ from torchevdown._streams.stage import Rejected, Stage
 
 # Small enough to stay in the processor's cache between the loop that reads and the one that works.
 BLOCK_LENGTH = 2**14
+# By loop and layout. Hashing the types of a whole state would slow a short call.
+_ONE_PASS_LOOPS: dict[tuple[Any, Any], Callable[..., Any]] = {}
 
 
 class CellStage(Stage):
@@ -102,6 +104,36 @@ class CellStage(Stage):
         events = unpack_events(form, self.grid, keys, times, bool(self.polarities & SAW_MINUS_ONE))
         output.drop_first(len(keys))
         return events
+
+
+class OnePassStage(CellStage):
+    """The stage of a method so quick that a separate pass to key the events would show.
+
+    `loop(events, start, of_x, of_y, *state, out_keys, out_times, count)` checks and takes events
+    until the output is too full. It returns how far it got, the output's length, and the polarity
+    bits or REJECTED. The state is ints and 1-D arrays.
+    """
+
+    def __init__(self, grid: Grid, tables: KeyTables, loop: Any, state: tuple[Any, ...]) -> None:
+        super().__init__(grid, tables, lambda *_: Cells())
+        self._loop, self._state = loop, (tables.of_x, tables.of_y, *state)
+
+    def process(self, form: EventFormat, columns: Columns, threads: int, is_last: bool) -> Any:
+        events, layout = columns.for_loops()
+        if self._cells is None:
+            self._cells = Cells()
+        key = self._loop, layout
+        if (run := _ONE_PASS_LOOPS.get(key)) is None:
+            types = (getattr(value, "dtype", "int") for value in self._state)
+            run = compiled_for(self._loop, layout, "int", *types, "array", "array", "int")
+            _ONE_PASS_LOOPS[key] = run
+        out, done = self._cells.output, 0
+        while True:
+            done, out.count, seen = run(events, done, *self._state, out.keys, out.times, out.count)
+            self.note_polarities(form, seen)
+            if done == len(columns.t):
+                return self.release(form, is_last)
+            out.grow()
 
 
 class FiringStage(CellStage):

@@ -5,8 +5,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from torchevdown._grid import Grid, KeyTables
-from torchevdown._kernels.adaptive import KEY_SHIFT, AdaptiveCells, Wiring, make_wiring
-from torchevdown._streams import CellStage, Stage
+from torchevdown._kernels.adaptive import (
+    Wiring,
+    make_wiring,
+    new_state,
+    pool_by_currents,
+    pool_by_thresholds,
+)
+from torchevdown._streams import OnePassStage, Stage
 from torchevdown.methods._base import Method
 from torchevdown.methods._settings import Tunable, Tuned, setting
 
@@ -74,10 +80,10 @@ class AdaptivePool(Method):
         return _circuit(self.grid, self.tuned, self.inhibition == "current")
 
     def open(self, grid: Grid) -> Stage:
-        wiring = _wiring(grid, self.tuned, self.inhibition == "current")
-        return CellStage(
-            grid, _keys_with_margin(grid), lambda *_: AdaptiveCells(wiring), can_split=False
-        )
+        is_current = self.inhibition == "current"
+        state = new_state(_wiring(grid, self.tuned, is_current))
+        loop = pool_by_currents if is_current else pool_by_thresholds
+        return OnePassStage(grid, _keys_with_margin(grid), loop, state)
 
 
 def _circuit(grid: Grid, strength: float, is_current: bool) -> Circuit:
@@ -104,9 +110,4 @@ def _wiring(grid: Grid, strength: float, is_current: bool) -> Wiring:
 
 @lru_cache(maxsize=64)
 def _keys_with_margin(grid: Grid) -> KeyTables:
-    """Places repeat in a cell of over 256 pixels a side, which the vote hardly notices."""
-    across = (np.arange(len(grid.column_of)) - grid.column_edges[grid.column_of]) % 256
-    down = (np.arange(len(grid.row_of)) - grid.row_edges[grid.row_of]) % 256
-    of_x = grid.column_of + 1 << KEY_SHIFT | across << 1
-    of_y = (grid.row_of + 1) * (grid.width + 2) << KEY_SHIFT | down << 9
-    return KeyTables(of_x, of_y, KEY_SHIFT)
+    return KeyTables(2 * (grid.column_of + 1), 2 * (grid.row_of + 1) * (grid.width + 2), 1)

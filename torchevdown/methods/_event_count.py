@@ -1,10 +1,12 @@
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from torchevdown._arguments import number
 from torchevdown._grid import Grid
-from torchevdown._kernels.event_count import MOST_OUTPUTS_PER_EVENT, CountingCells, Steps, steps_for
-from torchevdown._streams import CellStage, Stage
+from torchevdown._kernels.event_count import MOST_OUTPUTS_PER_EVENT, Steps, count_events, steps_for
+from torchevdown._streams import OnePassStage, Stage
 from torchevdown.methods._base import Method
 from torchevdown.methods._settings import Tunable, Tuned, setting
 
@@ -29,7 +31,8 @@ class EventCount(Method):
 
     def open(self, grid: Grid) -> Stage:
         steps = _steps(grid, self.tuned)
-        return CellStage(grid, grid.cell_keys, lambda cells, _: CountingCells(steps, cells))
+        levels = np.zeros(len(steps.of_cell), np.int64)
+        return OnePassStage(grid, grid.cell_keys, count_events, (levels, *steps))
 
     def _checked(self, name: str, value: Any) -> Any:
         if name == "threshold":
