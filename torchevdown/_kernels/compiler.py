@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,20 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 # The loops allocate nothing, so they run without reference counting, which is slow inside a loop.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
 _PIECE_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+
+
+class _QuickCache(FunctionCache):
+    """Loads a loop without first importing all of Numba's compiler, which takes half a second."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 @cache
@@ -34,10 +44,10 @@ def kernel(function: Callable[..., Any]) -> Any:
     """
     # Numba watches only a loop's own file, and would miss an edit to a piece that it inlines.
     function.__qualname__ += f"_{_source_digest()}"
-    try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # Neither the install nor the user's cache folder is writable.
-        return numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # Neither the install nor the user's cache folder is writable.
+        dispatcher._cache = _QuickCache(function)
+    return dispatcher
 
 
 def kernel_variant(name: str) -> Callable[[Callable[..., Any]], Any]:
