@@ -53,6 +53,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for label, clip in gestures().items():
+            save_gesture(folder, "Test", 5, label, clip)
             for user in range(1, 5):
                 save_gesture(folder, "Train", user, label, clip)
         rows = [
