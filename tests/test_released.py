@@ -23,18 +23,16 @@ def expected(name):
 
 @needs_data
 @pytest.mark.parametrize(
-    ("name", "method"), [("count_state.pt", EventCount), ("lif_state.pt", LIFPool)]
+    ("name", "method"),
+    [
+        ("count_state.pt", EventCount),
+        ("lif_state.pt", LIFPool),
+        ("limited_state.pt", lambda *geometry: RateLimit(LogLuminance(*geometry), 5000)),
+    ],
 )
 def test_a_state_gives_the_events_that_it_gave(name, method):
     clip = np.load(RELEASED / "clip.npy")
     assert len(loaded(method((64, 64), 4), name)(clip)) == expected(name)
-
-
-@needs_data
-def test_a_limited_state_gives_them_but_for_the_limits_own_choices():
-    down = loaded(RateLimit(LogLuminance((64, 64), 4), 5000), "limited_state.pt")
-    count = len(down(np.load(RELEASED / "clip.npy")))
-    assert count == pytest.approx(expected("limited_state.pt"), rel=0.01)
 
 
 def test_a_state_with_only_a_weight_loads():
