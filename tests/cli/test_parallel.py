@@ -22,7 +22,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers must in
 FLAGS = "--method=event_count", "--factor=2", "--sensor-size=40x24"
 # Small batches, and workers that take long enough to be interrupted.
 SLOW_COMMAND = """
-import sys, time
+import signal, sys, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits SIG_IGN.
 from torchevdown.cli import main
 from torchevdown.cli._folder import maker, run
 run._BATCH_FILES, convert = 2, maker.convert
