@@ -25,16 +25,13 @@ class OutputBuffer:
         keys[: self.count], times[: self.count] = self.contents()
         self.keys, self.times = keys, times
 
-    def reserve(self, room: int) -> None:
-        if self.count + room > len(self.keys):
-            self.grow(room)
-
     def contents(self) -> Block:
         return self.keys[: self.count], self.times[: self.count]
 
     def add(self, keys: np.ndarray, times: np.ndarray) -> None:
         stop = self.count + len(keys)
-        self.reserve(len(keys))
+        if stop > len(self.keys):
+            self.grow(len(keys))
         self.keys[self.count : stop], self.times[self.count : stop] = keys, times
         self.count = stop
 

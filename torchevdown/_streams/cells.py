@@ -114,14 +114,15 @@ class OnePassStage(CellStage):
     bits or REJECTED. The state is ints and 1-D arrays.
     """
 
+    _cells: Cells
+
     def __init__(self, grid: Grid, tables: KeyTables, loop: Any, state: tuple[Any, ...]) -> None:
         super().__init__(grid, tables, lambda *_: Cells())
+        self._cells = Cells()
         self._loop, self._state = loop, (tables.of_x, tables.of_y, *state)
 
     def process(self, form: EventFormat, columns: Columns, threads: int, is_last: bool) -> Any:
         events, layout = columns.for_loops()
-        if self._cells is None:
-            self._cells = Cells()
         key = self._loop, layout
         if (run := _ONE_PASS_LOOPS.get(key)) is None:
             types = (getattr(value, "dtype", "int") for value in self._state)

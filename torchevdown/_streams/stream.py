@@ -71,7 +71,9 @@ class Stream:
             return self._push_with_care(columns)
         self._has_form, self._latest = True, columns.t.item(-1)
         self._polarities |= seen
-        return self._send(columns, is_last=False)
+        if form.has_short_clock:
+            return self._send_copy(columns, is_last=False)
+        return self._stage.take(form, columns, 1, is_last=False)
 
     def advance(self, t: int) -> Any:
         """Promise that no event before a time will come.
@@ -154,16 +156,14 @@ class Stream:
             slack = self._max_disorder + MOST_LATENESS
             real = int(strays.t.searchsorted(new.t[0] + slack, "right"))
             self.dropped_events += len(strays.t) - real
-            trusted = strays.select(slice(real))
-        else:
-            trusted = strays
-        known = [*trusted.t[-1:], *([] if self._latest is None else [self._latest])]
+            strays = strays.select(slice(real))
+        known = [*strays.t[-1:], *([] if self._latest is None else [self._latest])]
         first = max(len(new.t) - MOST_STRAYS, 0)
         times = np.append(max([*known, *new.t[:first][-1:]], default=new.t[0]), new.t[first:])
         jumps = np.flatnonzero(np.diff(np.maximum.accumulate(times)) > LONGEST_TRUSTED_JUMP)
         stop = first + int(jumps[0]) if len(jumps) else len(new.t)
         self._strays = new.select(slice(stop, None))
-        return _joined(trusted, new.select(slice(stop)))
+        return _joined(strays, new.select(slice(stop)))
 
     def _unwrapped(self, times: np.ndarray) -> np.ndarray:
         return unwrapped(times, self._latest, self._form.has_short_clock)
@@ -176,17 +176,12 @@ class Stream:
         return self._send_copy(ready, is_last=False)
 
     def _send_copy(self, columns: Columns, is_last: bool) -> Any:
-        """`_send` for int64 columns. It puts them in a layout whose loops are already loaded."""
+        """Hand the stage a copy, in a layout whose loops are already loaded."""
         form = self._form.with_long_clock
         if len(columns.t):
             events = form.events_of(columns)
             return self._narrowed(self._stage.take(form, form.columns(events), 1, is_last))
         return self._narrowed(self._stage.release(form, is_last))
-
-    def _send(self, columns: Columns, is_last: bool) -> Any:
-        if self._form.has_short_clock:
-            return self._send_copy(columns, is_last)
-        return self._stage.take(self._form, columns, 1, is_last)
 
     def _narrowed(self, events: Any) -> Any:
         """Output on the camera's own clock, which wraps if it has 32 bits."""
