@@ -118,23 +118,33 @@ class Grid:
         return np.where((rows | columns) < 0, -1, rows * self.width + columns)
 
     @cached_property
-    def cell_keys(self) -> "KeyTables":
-        """Tables that give an event the key `cell << 1 | on`."""
-        return KeyTables(self.column_of << 1, self.row_of * self.width << 1, 1)
+    def cell_keys(self) -> "Keys":
+        """Gives an event the key `cell << 1 | on`."""
+        return self._keys(self.column_of << 1, self.row_of * self.width << 1, 1)
 
     @cached_property
-    def pixel_keys(self) -> "KeyTables":
-        """Tables that give an event the key `cell << shift | place in the cell << 1 | on`."""
+    def pixel_keys(self) -> "Keys":
+        """Gives an event the key `cell << shift | place in the cell << 1 | on`."""
+        return self.pixel_keys_with_margin(0)
+
+    def pixel_keys_with_margin(self, margin: int) -> "Keys":
+        """As `pixel_keys`, with the cells numbered as if so many more lay on every side."""
         shift = (self.largest_area - 1).bit_length() + 1
         across, down = (
             np.arange(len(cell_of)) - np.searchsorted(cell_of, cell_of)
             for cell_of in (self.column_of, self.row_of)
         )
-        return KeyTables(
-            self.column_of << shift | across << 1,
-            self.row_of * self.width << shift | down * self.column_widths.max() << 1,
+        rows = (self.row_of + margin) * (self.width + 2 * margin)
+        return self._keys(
+            self.column_of + margin << shift | across << 1,
+            rows << shift | down * self.column_widths.max() << 1,
             shift,
         )
+
+    def _keys(self, of_x: np.ndarray, of_y: np.ndarray, shift: int) -> "Keys":
+        from torchevdown._kernels.keys import key_table  # Late: Numba is slow to load.
+
+        return Keys(key_table((self.column_of, self.row_of), (of_x, of_y)), shift)
 
     @cached_property
     def first_places(self) -> np.ndarray:
@@ -144,11 +154,10 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class KeyTables:
-    """An event's key is `of_x[x] + of_y[y] + on`, and its cell is `key >> shift`."""
+class Keys:
+    """A `key_table`. The cell of a key is `key >> shift`."""
 
-    of_x: np.ndarray
-    of_y: np.ndarray
+    table: np.ndarray
     shift: int
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from torchevdown._grid import Grid
-from torchevdown._kernels.lif_step import Rule
+from torchevdown._kernels.lif.step import Rule
 from torchevdown.methods._lif_pool import step_rule
 
 with warnings.catch_warnings():

@@ -9,7 +9,7 @@ import torch
 from torchevdown._downscalers.lif_layer import LIFPoolLayer, LIFPoolState
 from torchevdown._grid import Grid
 from torchevdown._kernels.cells import Block, Cells
-from torchevdown._kernels.lif_step import cannot_fire
+from torchevdown._kernels.lif.step import cannot_fire
 from torchevdown._streams import CellStage, Stage
 from torchevdown.methods._lif_pool import LIFPool, step_rule
 

@@ -12,20 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, int64, uint32, uint64
 
-from torchevdown._kernels.columns import (
-    REJECTED,
-    EventColumns,
-    is_outside,
-    length,
-    polarity_bit,
-    prefetch_state,
-    read,
-)
-from torchevdown._kernels.compiler import inline
+from torchevdown._kernels.compiler import inline, prefetch
 from torchevdown._kernels.curves import greater
+from torchevdown._kernels.keys import one_pass_loop
 
-# `tile` is 0 until the first event. A running majority vote finds a hot pixel: `leader` is its
-# `y << 16 | x`, and `lead` how far it is ahead of the cell's other pixels together.
+# `tile` is 0 until the first event. A running majority vote finds a hot pixel: `leader` is the
+# low bits of its key, and `lead` how far it is ahead of the cell's other pixels together.
 _NEURON = np.dtype(
     [
         *[("time", "i8"), ("v", "f4"), ("near", "f4"), ("floor", "f4")],
@@ -53,7 +45,7 @@ _LOW_BITS, _LOW_ENTRIES, _HIGH_ENTRIES = 9, 512, 8192
 _LONGEST_DECAY = _LOW_ENTRIES * _HIGH_ENTRIES - 1
 # Added to what decays, since denormal numbers are slow.
 _TRIFLE = np.float32(1e-15)
-_NEURONS_IN_CACHE = 2**14
+_AHEAD, _NEURONS_IN_CACHE = 24, 2**14
 
 
 def _vote(lead: int, is_leader: bool) -> tuple[float, int]:
@@ -159,41 +151,25 @@ def _inhibit(
 
 
 def _loop_for(is_current: bool) -> Any:
+    @inline
     def pool(
-        events: EventColumns,
-        start: int,
-        of_x: np.ndarray,
-        of_y: np.ndarray,
-        rules: np.ndarray,
-        cells: np.ndarray,
-        table: np.ndarray,
-        neurons: np.ndarray,
-        tiles: np.ndarray,
-        out_keys: np.ndarray,
-        out_times: np.ndarray,
-        count: int,
-    ) -> tuple[int, int, int]:
-        """The loop of a `OnePassStage`. Its tables count the cells with their margin."""
-        if count == len(out_keys):
-            return start, count, 0
-        is_large = len(neurons) > _NEURONS_IN_CACHE
-        seen, previous, rate = 0, read(events, max(start - 1, 0))[2], rules[0].rate
-        for index in range(start, length(events)):
+        keys: np.ndarray, times: np.ndarray, state: Any, out_keys: Any, out_times: Any, count: int
+    ) -> tuple[int, int]:
+        """The keys are those of pixels, and count the cells with their margin."""
+        shift, rules, cells, table, neurons, tiles = state
+        is_large, rate = len(neurons) > _NEURONS_IN_CACHE, rules[0].rate
+        for index in range(len(keys)):
             if is_large:
-                prefetch_state(events, index, of_x, of_y, neurons, 0)
-            x, y, now, p = read(events, index)
-            if is_outside(x, y, of_x, of_y) or now < previous:
-                return index, count, REJECTED
-            previous = now
-            seen |= polarity_bit(events, p)
-            number = of_x[x] + of_y[y] + (p > 0)
+                prefetch(neurons, keys[uint64(min(index + _AHEAD, len(keys) - 1))] >> shift << 1)
+            key, now = keys[index], times[index]
+            number = key >> shift << 1 | key & 1
             neuron = neurons[uint64(number)]
             if neuron.tile == 0:
                 cell = cells[uint64(number >> 1)]
                 neuron.floor, neuron.tile, neuron.lead = cell.floor, cell.tile, cell.lead
             rise = float32(1)
             if not is_current:
-                difference = uint32(y << uint64(16) | x) ^ neuron.leader
+                difference = uint32(key) ^ neuron.leader
                 vote = _VOTES[uint64(2 * neuron.lead + (difference == 0))]
                 neuron.leader ^= difference & vote.takes_over
                 neuron.lead, rise = vote.lead, vote.rise
@@ -209,15 +185,12 @@ def _loop_for(is_current: bool) -> Any:
             if v >= (neuron.floor + wide if is_current else (near + wide) ** 2):
                 neuron.v = wide if is_current else 0
                 _inhibit(number, now, rules[0], table, neurons, tiles, is_current)
-                out_keys[uint64(count)] = 2 * cells[uint64(number >> 1)].number + (p > 0)
+                out_keys[uint64(count)] = 2 * cells[uint64(number >> 1)].number + (key & 1)
                 out_times[uint64(count)] = now
                 count += 1
-                if count == len(out_keys):
-                    return index + 1, count, seen
-        return length(events), count, seen
+        return len(keys), count
 
-    pool.__name__ += "_currents" if is_current else "_thresholds"
-    return pool
+    return one_pass_loop(pool, "pool_currents" if is_current else "pool_thresholds")
 
 
 pool_by_thresholds, pool_by_currents = _loop_for(False), _loop_for(True)

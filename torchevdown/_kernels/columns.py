@@ -17,12 +17,11 @@ from torchevdown._kernels.compiler import inline, kernel_variant, prefetch
 # A contiguous structured array, or the four contiguous arrays x, y, t and p.
 EventColumns = Any
 # The dtype of the one, or the four dtypes of the other.
-Layout = np.dtype | tuple[np.dtype, ...]
+Layout = np.dtype | tuple[Any, ...]
 
 # Which values of p a loop met, as bits, and whether it stopped at a bad or out-of-order event.
 SAW_MINUS_ONE, SAW_ZERO, SAW_ONE, REJECTED = 1, 2, 4, 8
-ALL_KEYS = 2**62
-_AHEAD = 40
+_AHEAD = 256
 
 
 @lru_cache(maxsize=1024)
@@ -53,10 +52,13 @@ def _numba_type(argument: Layout | str) -> Any:
 
 
 def length(columns: EventColumns) -> Any:
-    """The number of events. Like the next two, it exists only in compiled code."""
+    """The number of events. Like the next three, it exists only in compiled code."""
 
 
 def _fields(columns: EventColumns, index: Any) -> Any: ...
+
+
+def _prefetch(columns: EventColumns, index: int) -> None: ...
 
 
 def write(columns: EventColumns, index: int, x: Any, y: Any, t: int, p: int) -> None: ...
@@ -75,6 +77,13 @@ def _read(columns: Any, index: Any) -> Any:
     if isinstance(columns, types.Array):
         return lambda c, i: (c[i].x, c[i].y, c[i].t, c[i].p)
     return lambda c, i: (c[0][i], c[1][i], c[2][i], c[3][i])
+
+
+@overload(_prefetch, **_OVERLOAD)
+def _prefetch_event(columns: Any, index: Any) -> Any:
+    if isinstance(columns, types.Array):
+        return lambda c, i: prefetch(c, i)
+    return lambda c, i: prefetch(c[2], i)
 
 
 @overload(write, **_OVERLOAD)
@@ -110,14 +119,10 @@ def polarity_bit(columns: EventColumns, p: int64) -> int64:
 
 
 @inline
-def prefetch_state(
-    columns: EventColumns, index: int, of_x: np.ndarray, of_y: np.ndarray, state: Any, shift: int
-) -> None:
-    """Start loading `state[key >> shift]` for an event a little after this one."""
-    if index + _AHEAD < length(columns):
-        x, y, _, _ = read(columns, index + _AHEAD)
-        if not is_outside(x, y, of_x, of_y):
-            prefetch(state, (of_x[x] + of_y[y]) >> shift)
+def prefetch_events(columns: EventColumns, index: int, count: int) -> None:
+    """Start loading events well ahead. Beside other traffic, the processor itself is too late."""
+    for at in range(0, count, 4):
+        _prefetch(columns, index + _AHEAD + at)
 
 
 def survey(columns: EventColumns, of_x: np.ndarray, of_y: np.ndarray, previous: int) -> int:
@@ -130,41 +135,6 @@ def survey(columns: EventColumns, of_x: np.ndarray, of_y: np.ndarray, previous: 
         previous = t
         seen |= polarity_bit(columns, p)
     return seen
-
-
-def locate(
-    columns: EventColumns,
-    start: int,
-    stop: int,
-    of_x: np.ndarray,
-    of_y: np.ndarray,
-    first_key: int,
-    key_count: int,
-    keys: np.ndarray,
-    times: np.ndarray,
-) -> tuple[int, int]:
-    """Fill `keys` and `times` with the events in a range of keys, counted from `first_key`.
-
-    Returns how many there are, and the polarity bits or REJECTED.
-    """
-    seen = 0
-    previous = read(columns, max(start - 1, 0))[2]
-    for index in range(start, stop):
-        x, y, t, p = read(columns, index)
-        if is_outside(x, y, of_x, of_y) or t < previous:
-            return 0, REJECTED
-        previous = t
-        seen |= polarity_bit(columns, p)
-        at = uint64(index - start)
-        keys[at], times[at] = of_x[x] + of_y[y] + (p > 0), t
-    count = stop - start
-    if key_count < ALL_KEYS:
-        found, count = count, 0
-        for index in range(found):
-            key = keys[index] - first_key
-            keys[uint64(count)], times[uint64(count)] = key, times[index]
-            count += int(uint64(key) < uint64(key_count))
-    return count, seen
 
 
 def unpack_events(

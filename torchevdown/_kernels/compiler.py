@@ -83,3 +83,19 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.int64), emit
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(_: Any, length: Any) -> Any:
+    """An int64 array of a constant length, which lasts until the caller returns."""
+    kind = types.int64[::1]
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        from numba.np.arrayobj import populate_array  # Late: it loads much of the compiler.
+
+        data = cgutils.alloca_once(builder, cgutils.intp_t, length.literal_value)
+        data.align, size = 64, cgutils.intp_t(8)
+        array = context.make_array(kind)(context, builder)
+        return populate_array(array, data, arguments, [size], size, None)._getvalue()
+
+    return kind(length), emit

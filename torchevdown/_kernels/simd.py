@@ -16,6 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 WIDTH = 16
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_BYTES = ir.VectorType(ir.IntType(8), WIDTH)
 
 
 class _LanesType(types.Type):
@@ -31,12 +32,16 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes_type, _VECTOR)
 
 
+def splat(builder: Any, number: Any) -> Any:
+    lanes = ir.VectorType(number.type, WIDTH)(ir.Undefined)
+    first = builder.insert_element(lanes, number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
 def _as_lanes(context: Any, builder: Any, value: Any, value_type: Any) -> Any:
     if value_type == _LANES:
         return value
-    number = context.cast(builder, value, value_type, types.float32)
-    first = builder.insert_element(_VECTOR(ir.Undefined), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+    return splat(builder, context.cast(builder, value, value_type, types.float32))
 
 
 def _define(function: Any, result: types.Type, emit: Callable[[Any, Any, Any], Any]) -> None:
@@ -70,13 +75,13 @@ _define(operator.lt, types.int64, _comparison("<"))
 _define(operator.gt, types.int64, _comparison(">"))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    start = arguments[1]
+def address_of(context: Any, builder: Any, kind: Any, vector: Any, value: Any, start: Any) -> Any:
+    """Of WIDTH elements of an array."""
+    array = context.make_array(kind)(context, builder, value)
     if context.enable_boundscheck:
         for index in (start, builder.add(start, start.type(WIDTH - 1))):
             cgutils.do_boundscheck(context, builder, index, array.nitems)
-    return builder.bitcast(builder.gep(array.data, [start]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(array.data, [start]), vector.as_pointer())
 
 
 @intrinsic
@@ -84,7 +89,21 @@ def load(_: Any, array: Any, start: Any) -> Any:
     """`array[start : start + WIDTH]` of a contiguous float32 array."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4)
+        address = address_of(context, builder, signature.args[0], _VECTOR, *arguments)
+        return builder.load(address, align=4)
+
+    return _LANES(array, types.int64), emit
+
+
+@intrinsic
+def take_bytes(_: Any, array: Any, start: Any) -> Any:
+    """As `load`, from a uint8 array, in which it leaves zeros."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = address_of(context, builder, signature.args[0], _BYTES, *arguments)
+        lanes = builder.uitofp(builder.load(address, align=1), _VECTOR)
+        builder.store(_BYTES(None), address, align=1)
+        return lanes
 
     return _LANES(array, types.int64), emit
 
@@ -92,7 +111,8 @@ def load(_: Any, array: Any, start: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+        address = address_of(context, builder, signature.args[0], _VECTOR, *arguments[:2])
+        builder.store(arguments[2], address, align=4)
         return context.get_dummy_value()
 
     return types.none(array, types.int64, _LANES), emit

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from torchevdown._events import Columns, EventFormat
-from torchevdown._grid import Grid, KeyTables
+from torchevdown._grid import Grid, Keys
 from torchevdown._kernels import columns as column_loops
 from torchevdown._kernels.cells import Block, Cells, OutputBuffer
 from torchevdown._kernels.columns import REJECTED, SAW_MINUS_ONE, SAW_ZERO, compiled_for
+from torchevdown._kernels.keys import ALL_KEYS, locate
 from torchevdown._kernels.threads import run_in_threads
 from torchevdown._streams.stage import Rejected, Stage
 
 # Small enough to stay in the processor's cache between the loop that reads and the one that works.
 BLOCK_LENGTH = 2**14
 # By loop and layout. Hashing the types of a whole state would slow a short call.
-_ONE_PASS_LOOPS: dict[tuple[Any, Any], Callable[..., Any]] = {}
+_ONE_PASS_LOOPS: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
 
 class CellStage(Stage):
@@ -31,12 +32,12 @@ class CellStage(Stage):
     def __init__(
         self,
         grid: Grid,
-        tables: KeyTables,
+        keys: Keys,
         make_cells: Callable[[slice, int], Cells],
         can_split: bool = True,
     ) -> None:
         super().__init__(grid)
-        self._tables, self._make_cells, self._can_split = tables, make_cells, can_split
+        self._keys, self._make_cells, self._can_split = keys, make_cells, can_split
         self._cells: Cells | None = None
 
     def process(self, form: EventFormat, columns: Columns, threads: int, is_last: bool) -> Any:
@@ -45,7 +46,7 @@ class CellStage(Stage):
         everything = slice(0, self.grid.width * self.grid.height)
         if self._cells is None:
             self._cells = self._make_cells(everything, int(columns.t[0]))
-        blocks = _Blocks(columns, self._tables, None)
+        blocks = _Blocks(columns, self._keys, None)
         self._cells.feed(blocks)
         self.note_polarities(form, blocks.polarities)
         return self.release(form, is_last)
@@ -53,7 +54,7 @@ class CellStage(Stage):
     def _process_in_bands(self, form: EventFormat, columns: Columns, threads: int) -> Any:
         def run(band: slice) -> tuple[Block, int]:
             cells = self._make_cells(band, int(columns.t[0]))
-            blocks = _Blocks(columns, self._tables, band)
+            blocks = _Blocks(columns, self._keys, band)
             cells.feed(blocks)
             cells.finish(self.watermark)
             keys, times = cells.output.contents()
@@ -116,21 +117,23 @@ class OnePassStage(CellStage):
 
     _cells: Cells
 
-    def __init__(self, grid: Grid, tables: KeyTables, loop: Any, state: tuple[Any, ...]) -> None:
-        super().__init__(grid, tables, lambda *_: Cells())
+    def __init__(self, grid: Grid, keys: Keys, loop: Any, state: tuple[Any, ...]) -> None:
+        super().__init__(grid, keys, lambda *_: Cells())
         self._cells = Cells()
-        self._loop, self._state = loop, (tables.of_x, tables.of_y, *state)
+        self._loop, self._state = loop, state
 
     def process(self, form: EventFormat, columns: Columns, threads: int, is_last: bool) -> Any:
         events, layout = columns.for_loops()
-        key = self._loop, layout
+        key = self._loop, layout, self._state[1].dtype
         if (run := _ONE_PASS_LOOPS.get(key)) is None:
-            types = (getattr(value, "dtype", "int") for value in self._state)
-            run = compiled_for(self._loop, layout, "int", *types, "array", "array", "int")
+            types = tuple(getattr(value, "dtype", "int") for value in self._state)
+            run = compiled_for(self._loop, layout, "int", "array", types, ("array",) * 2, "int")
             _ONE_PASS_LOOPS[key] = run
         out, done = self._cells.output, 0
         while True:
-            done, out.count, seen = run(events, done, *self._state, out.keys, out.times, out.count)
+            done, out.count, seen = run(
+                events, done, self._keys.table, self._state, (out.keys, out.times), out.count
+            )
             self.note_polarities(form, seen)
             if done == len(columns.t):
                 return self.release(form, is_last)
@@ -175,27 +178,27 @@ def unpack_events(
 class _Blocks:
     """The events of a run of cells, or of all, checked and keyed, a block at a time."""
 
-    def __init__(self, columns: Columns, tables: KeyTables, cells: slice | None) -> None:
+    def __init__(self, columns: Columns, keys: Keys, cells: slice | None) -> None:
         self._events, layout = columns.for_loops()
         self._locate = compiled_for(
-            column_loops.locate, layout, *("int", "int", "array", "array") * 2
+            locate, layout, "int", "int", "array", "int", "int", "array", "array"
         )
-        self._columns, self._tables, self._cells = columns, tables, cells
+        self._columns, self._keys, self._cells = columns, keys, cells
         self.polarities = 0
 
     def __iter__(self) -> Iterator[Block]:
-        tables, length = self._tables, len(self._columns.t)
-        first_key, key_count = 0, column_loops.ALL_KEYS
+        table, shift, length = self._keys.table, self._keys.shift, len(self._columns.t)
+        first_key, key_count = 0, ALL_KEYS
         if self._cells is not None:
-            first_key = self._cells.start << tables.shift
-            key_count = (self._cells.stop << tables.shift) - first_key
+            first_key = self._cells.start << shift
+            key_count = (self._cells.stop << shift) - first_key
         keys = np.empty(min(length, BLOCK_LENGTH), np.int64)
         times = np.empty_like(keys)
         latest = int(self._columns.t[-1])
         for start in range(0, length, BLOCK_LENGTH):
             stop = min(start + BLOCK_LENGTH, length)
             count, seen = self._locate(
-                self._events, start, stop, tables.of_x, tables.of_y, first_key, key_count,
+                self._events, start, stop, table, first_key, key_count,
                 keys, times,
             )  # fmt: skip
             # A block can be in order and still lie past the end, and so past the limit on times.

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from torchevdown._grid import Grid, KeyTables
+from torchevdown._grid import Grid, Keys
 from torchevdown._kernels.adaptive import (
     Wiring,
     make_wiring,
@@ -81,9 +81,9 @@ class AdaptivePool(Method):
 
     def open(self, grid: Grid) -> Stage:
         is_current = self.inhibition == "current"
-        state = new_state(_wiring(grid, self.tuned, is_current))
+        keys, state = _keys(grid), new_state(_wiring(grid, self.tuned, is_current))
         loop = pool_by_currents if is_current else pool_by_thresholds
-        return OnePassStage(grid, _keys_with_margin(grid), loop, state)
+        return OnePassStage(grid, keys, loop, (keys.shift, *state))
 
 
 def _circuit(grid: Grid, strength: float, is_current: bool) -> Circuit:
@@ -109,5 +109,5 @@ def _wiring(grid: Grid, strength: float, is_current: bool) -> Wiring:
 
 
 @lru_cache(maxsize=64)
-def _keys_with_margin(grid: Grid) -> KeyTables:
-    return KeyTables(2 * (grid.column_of + 1), 2 * (grid.row_of + 1) * (grid.width + 2), 1)
+def _keys(grid: Grid) -> Keys:
+    return grid.pixel_keys_with_margin(1)

@@ -31,7 +31,7 @@ class EventCount(Method):
 
     def open(self, grid: Grid) -> Stage:
         steps = _steps(grid, self.tuned)
-        levels = np.zeros(len(steps.of_cell), np.int64)
+        levels = np.zeros(grid.width * grid.height, steps.of_cell.dtype)
         return OnePassStage(grid, grid.cell_keys, count_events, (levels, *steps))
 
     def _checked(self, name: str, value: Any) -> Any:

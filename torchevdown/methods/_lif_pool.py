@@ -8,8 +8,8 @@ import numpy as np
 from torchevdown._arguments import one_of
 from torchevdown._grid import Grid
 from torchevdown._kernels.cells import Cells
-from torchevdown._kernels.lif import CompiledRule, LIFCells
-from torchevdown._kernels.lif_step import Rule, make_rule
+from torchevdown._kernels.lif.cells import CompiledRule, LIFCells
+from torchevdown._kernels.lif.step import Rule, make_rule
 from torchevdown._neuron import Neuron
 from torchevdown._streams import CellStage, Stage
 from torchevdown.methods._base import Method

@@ -17,6 +17,8 @@ SLEEP_CONDUCTANCE = 0.2
 # Smaller traces move no float32 potential. The floor keeps them from going denormal, which is slow.
 TRACE_FLOOR = 1e-20
 _LONGEST_JUMP = 4096
+# An event in a sleeping cell costs about as much as this many steps of one that is awake.
+_PATIENCE = 16
 # In a step as long as the time constants, a conductance that fires saturates, and the leak takes
 # far less than `_early_input_share` says. This floor keeps the count near NEST's.
 _LEAST_SHARE = 0.9
@@ -48,6 +50,8 @@ class Rule(NamedTuple):
     hold: Any
     # Inhibition alone can lift the potential this far.
     floor: Any
+    # In events. What one in every `_PATIENCE` steps leaves in the excitation, just before the next.
+    quiet_trace: Any
 
 
 def make_rule(
@@ -64,13 +68,14 @@ def make_rule(
     exc_reversal, inh_reversal = reversals or (1.0, -1.0)
     exc_reversal *= max(_early_input_share(leak, exc_rate), shunt * _LEAST_SHARE)
     inh_reversal *= max(_early_input_share(leak, inh_rate), shunt * _LEAST_SHARE)
-    growth = math.exp(min(leak, 20.0))
+    growth = shunt * math.exp(min(leak, 20.0))
     return Rule(
         leak, shunt, exc_reversal, inh_reversal,
         math.exp(-exc_rate), math.exp(-inh_rate),
         -1 / math.expm1(-exc_rate), -1 / math.expm1(-inh_rate),
         math.expm1(min(leak, 20.0)), growth, growth / 2, growth / 6, growth / 24,
         threshold, reset, float(hold), max(inh_reversal, 0.0),
+        1 / math.expm1(min(exc_rate * _PATIENCE, 20.0)),
     )  # fmt: skip
 
 
@@ -89,22 +94,22 @@ def _early_input_share(leak: float, rate: float) -> float:
 
 
 @inline
-def step_gain(rule: Rule, conductance: Any, capped: Any) -> Any:
-    """`(1 - exp(-z)) / z` for `z = leak + conductance`, with one division.
+def step_gain(rule: Rule, traces: Any, capped: Any) -> tuple[Any, Any]:
+    """`z`, the leak and the conductance together, and `(1 - exp(-z)) / z` with one division.
 
-    It tends to `1 / z` as the true one does, so a burst pulls the potential to the reversal
-    potential and no further. `capped` is the conductance, limited so that its powers stay finite.
+    That tends to `1 / z` as the true one does, so a burst pulls the potential to the reversal
+    potential and no further. `capped` is the traces' sum, limited so that its powers stay finite.
     """
     high = rule.growth2 + capped * (rule.growth3 + capped * rule.growth4)
     growth = rule.growth0 + capped * (rule.growth1 + capped * high)
-    total = rule.leak + conductance
-    return growth / (total + total * growth)
+    total = rule.leak + rule.shunt * traces
+    return total, growth / (total + total * growth)
 
 
 @inline
-def integrate(rule: Rule, v: Any, exc: Any, inh: Any, conductance: Any, gain: Any) -> Any:
-    drive = exc * rule.exc_reversal + inh * rule.inh_reversal
-    return v + gain * (drive - (rule.leak + conductance) * v)
+def integrate(rule: Rule, v: Any, exc: Any, inh: Any, total_and_gain: Any) -> Any:
+    total, gain = total_and_gain
+    return v + gain * (exc * rule.exc_reversal + inh * rule.inh_reversal - total * v)
 
 
 @inline
@@ -123,17 +128,20 @@ def can_sleep(rule: Rule, v: Any, exc: Any, inh: Any) -> Any:
 
 
 @inline
-def jump(rule: Rule, row: np.ndarray, v: Any, exc: Any, inh: Any) -> tuple[Any, Any, Any]:
+def jump(rule: Rule, row: np.ndarray, neuron: Any, is_tied: bool) -> tuple[Any, Any, Any]:
     """A sleeping neuron's potential and traces after the steps that `row` stands for."""
+    v, exc, inh = neuron
     e, i = rule.shunt * exc, rule.shunt * inh
-    keep, from_exc = _quadratic(row, KEEP, e, i), _quadratic(row, FROM_EXC, e, i)
-    v = keep * v + from_exc * exc + _quadratic(row, FROM_INH, e, i) * inh
+    v = _quadratic(row, KEEP, e, i, is_tied) * v + _quadratic(row, FROM_EXC, e, i, is_tied) * exc
+    v += _quadratic(row, FROM_INH, e, i, is_tied) * inh
     floor = np.float32(TRACE_FLOOR)
     return v, exc * row[EXC_DECAY] + floor, inh * row[INH_DECAY] + floor
 
 
 @inline
-def _quadratic(row: np.ndarray, at: int, e: Any, i: Any) -> Any:
+def _quadratic(row: np.ndarray, at: int, e: Any, i: Any, is_tied: bool) -> Any:
+    if is_tied:  # Traces that decay alike count only by their sum.
+        return row[at] + (e + i) * (row[at + 1] + (e + i) * row[at + 3])
     in_e = row[at + 1] + e * row[at + 3] + i * row[at + 4]
     return row[at] + e * in_e + i * (row[at + 2] + i * row[at + 5])
 
@@ -162,9 +170,9 @@ def _trace_responses(rule: Rule, excs: np.ndarray, inhs: np.ndarray, out: np.nda
         for step in range(len(out)):
             out[step, KEEP // 6, sample] = keep
             out[step, FROM_EXC // 6, sample], out[step, FROM_INH // 6, sample] = from_exc, from_inh
-            conductance = rule.shunt * (excs[sample] * exc_left + inhs[sample] * inh_left)
-            gain = step_gain(rule, conductance, conductance)
-            keep = integrate(rule, keep, 0.0, 0.0, conductance, gain)
-            from_exc = integrate(rule, from_exc, exc_left, 0.0, conductance, gain)
-            from_inh = integrate(rule, from_inh, 0.0, inh_left, conductance, gain)
+            traces = excs[sample] * exc_left + inhs[sample] * inh_left
+            gain = step_gain(rule, traces, traces)
+            keep = integrate(rule, keep, 0.0, 0.0, gain)
+            from_exc = integrate(rule, from_exc, exc_left, 0.0, gain)
+            from_inh = integrate(rule, from_inh, 0.0, inh_left, gain)
             exc_left, inh_left = exc_left * rule.exc_decay, inh_left * rule.inh_decay
