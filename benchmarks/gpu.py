@@ -1,6 +1,6 @@
-"""The GPU tests, then a gesture training step beside norse's: python -m benchmarks.gpu
+"""The GPU tests, the downscalers that run there, and a training step: python -m benchmarks.gpu
 
-Both get the same layers, weights, loss and optimiser. Ours starts from events on the host, and
+norse gets the same layers, weights, loss and optimiser. Ours starts from events on the host, and
 norse from frames that are already on the device. Without TORCHEVDOWN_DATA, events are random.
 """
 
@@ -14,10 +14,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from benchmarks import inputs
 from benchmarks.slayer import PeerNetwork, norse_neurons, time_first_frames, training_step, workload
 from benchmarks.timing import best_times, print_machine, print_table
 from tests.recordings import DATA
 from tests.slayer.samples import random_batch
+from torchevdown import EventCount, Events, Funnel
+from torchevdown.io import read
 from torchevdown.slayer import GestureNetwork, Network, SpikeBatch, scale_to_data
 from torchevdown.slayer import _fused as fused
 
@@ -39,7 +42,7 @@ def gesture_workload(batch: int, steps: int) -> tuple[Network, SpikeBatch, Tenso
     return network, spikes, torch.arange(batch) % network.classes
 
 
-def measure(step: Callable[[], None], device: torch.device, repeats: int) -> tuple[float, str]:
+def measure(step: Callable[[], object], device: torch.device, repeats: int) -> tuple[float, str]:
     """The fastest step's seconds, and the device's peak memory."""
     is_cuda = device.type == "cuda"
 
@@ -78,6 +81,28 @@ def report_speed(device: torch.device, batch: int, steps: int, repeats: int) -> 
     return theirs / results["torchevdown"][0]
 
 
+def report_downscalers(device: torch.device, repeats: int) -> None:
+    """Events that start and end on the device, beside a trip through the CPU's loops."""
+    size, counts = inputs.HD_SIZE, (500, 50_000, 4_000_000, 40_000_000)
+    if DATA.is_dir():
+        array = inputs.repeated(read(DATA / "formats" / "driving_evt3.raw").events, counts[-1])
+    else:
+        array = inputs.noise(counts[-1], size, 10_000_000)
+
+    def cell(down: Funnel | EventCount, events: Events) -> str:
+        there = measure(lambda: down(events), device, 4 * repeats)[0]
+        trip = measure(lambda: down(events.to("cpu")).to(device), device, repeats)[0]
+        return f"{there * 1e3:.2f} ({trip / there:.2f})"
+
+    events = Events.from_numpy(array).to(device)
+    downs = Funnel(size, 4), Funnel(size, 4, merge=False), EventCount(size, 4)
+    print_table(
+        f"A call on {device} at 1280x720: milliseconds (times the speed of a trip through the CPU)",
+        ["method", *(f"{count:,} events" for count in counts)],
+        [[down, *(cell(down, events[:count]) for count in counts)] for down in downs],
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", type=torch.device, default="cuda", help="cpu rehearses")
@@ -94,6 +119,7 @@ def main() -> None:
     if is_cuda:
         neurons = "fused kernels" if fused.runs_on(device) else "a loop over time"
         print(f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}, {neurons}")
+        report_downscalers(device, options.repeats)
     torch.manual_seed(0)
     speedup = report_speed(device, options.batch, options.steps, options.repeats)
     print(f"\nTests: {'not run' if options.skip_tests else 'passed' if passed else 'FAILED'}.")

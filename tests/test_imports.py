@@ -13,7 +13,7 @@ PACKAGE = Path(torchevdown.__file__).parent
 # A part may import from its own row and from those above it.
 LAYERS = [
     "_kernels",
-    "_arguments _atomic _checks _coordinates errors _events _geometry _grid _neuron",
+    "_arguments _atomic _checks _coordinates _device errors _events _geometry _grid _neuron",
     "_streams",
     "methods",
     "_downscalers _frames slayer",

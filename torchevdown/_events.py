@@ -140,6 +140,7 @@ class EventFormat:
 
     def __init__(self, dtype: np.dtype, device: torch.device | None) -> None:
         self.device, self._given_dtype = device, dtype
+        self.is_on_gpu = device is not None and device.type == "cuda"
         self.has_other_fields = len(dtype.names or ()) > len(FIELDS)
         self._renamed = _with_standard_names(dtype)
         self.dtype = dtype_out = _event_fields(dtype if self._renamed is None else self._renamed)

@@ -137,6 +137,8 @@ Raises:
             OverflowError: An output time does not fit the type of `t`.
         """
         form = self.__dict__["_called_with"] = EventFormat.of(events)
+        if form.is_on_gpu and len(events) and (output := self._on_device(events)) is not None:
+            return output
         columns = form.columns(events)
         if (count := len(columns.t)) == 0:
             return form.empty()
@@ -270,6 +272,9 @@ Raises:
 
     def _prefer_speed(self) -> None:
         """Switch to the fastest way to the same events. Called on the copy that is calibrated."""
+
+    def _on_device(self, events: Any) -> Any:
+        """A call's output, computed where the events are, or None to leave it to the CPU."""
 
     def _check_can_stream(self) -> None:
         """Raise `CannotStream` if the method needs the whole recording."""

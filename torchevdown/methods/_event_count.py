@@ -1,4 +1,4 @@
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,13 @@ class EventCount(Method):
         steps = _steps(grid, self.tuned)
         levels = np.zeros(grid.width * grid.height, steps.of_cell.dtype)
         return OnePassStage(grid, grid.cell_keys, count_events, (levels, *steps))
+
+    def _on_device(self, events: Any) -> Any:
+        from torchevdown._device import crossings, downscale  # Late: it needs torch.
+
+        if type(self).open is not EventCount.open:
+            return None
+        return downscale(events, self.geometry, partial(crossings, threshold=self.tuned))
 
     def _checked(self, name: str, value: Any) -> Any:
         if name == "threshold":

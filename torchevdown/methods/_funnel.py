@@ -1,3 +1,5 @@
+from typing import Any
+
 from torchevdown._grid import Grid
 from torchevdown._streams import FunnelStage, Stage
 from torchevdown.methods._base import Method
@@ -17,3 +19,10 @@ class Funnel(Method):
 
     def open(self, grid: Grid) -> Stage:
         return FunnelStage(grid, self.merge)
+
+    def _on_device(self, events: Any) -> Any:
+        from torchevdown._device import downscale, first_of_each  # Late: it needs torch.
+
+        if type(self).open is not Funnel.open:
+            return None
+        return downscale(events, self.geometry, first_of_each if self.merge else None)
