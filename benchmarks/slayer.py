@@ -26,15 +26,15 @@ CURRENT_DECAY, VOLTAGE_DECAY, THRESHOLD = 3 / 4, 31 / 32, 5120 / 64
 
 
 def norse_neurons() -> Neurons:
-    from norse.torch import LIFCell, LIFParameters
+    from torchevdown._downscalers.norse_import import norse
 
     leak = 1 - VOLTAGE_DECAY
-    parameters = LIFParameters(
+    parameters = norse.LIFParameters(
         tau_syn_inv=torch.tensor(1 - CURRENT_DECAY),
         tau_mem_inv=torch.tensor(leak),
         v_th=torch.tensor(THRESHOLD * leak),
     )
-    cell = LIFCell(parameters, dt=1.0)
+    cell = norse.LIFCell(parameters, dt=1.0)
 
     def run(drive: Tensor) -> Tensor:
         state, spikes = None, []

@@ -194,7 +194,7 @@ class EventFormat:
         columns = self.fields(events)
         if self._working_dtype is self.dtype:
             return columns
-        return Columns(*map(_as_integers, FIELDS, columns))
+        return Columns(*map(_as_integers, FIELDS, columns, strict=True))
 
     def allocate_for_loops(self, length: int) -> tuple[list[np.ndarray], Any, Any]:
         """Room for output: the arrays to hand to `finish`, and the same as a loop takes them."""

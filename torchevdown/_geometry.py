@@ -33,7 +33,7 @@ class Geometry:
     @classmethod
     def of(
         cls, sensor_size: Any, factor: Any, target_size: Any, fovea: Any, crop: Any, fit: Any
-    ) -> "Geometry":
+    ) -> Geometry:
         if (factor is None) == (target_size is None):
             raise ValueError("give exactly one of factor and target_size")
         if isinstance(factor, Real | str):
@@ -90,7 +90,7 @@ class Geometry:
 
     def _check_room(self, sensor_size: Size) -> None:
         region = self.region_of(sensor_size)
-        if self.target_size and any(map(int.__gt__, self.target_size, region[2:])):
+        if self.target_size and any(map(int.__gt__, self.target_size, region[2:], strict=True)):
             place = "sensor" if region[2:] == sensor_size else "crop"
             raise ValueError(
                 f"target_size {self.target_size} is larger than the {place} {region[2:]}"

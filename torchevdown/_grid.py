@@ -63,7 +63,7 @@ class Grid:
         return self.crop or (0, 0, *self.sensor_size)
 
     @cached_property
-    def inside(self) -> "Grid":
+    def inside(self) -> Grid:
         """The same cells, for a sensor that is just the crop."""
         x, y, width, height = self.region
         return Grid(self.column_of[x:][:width], self.row_of[y:][:height], self.width, self.height)
@@ -118,16 +118,16 @@ class Grid:
         return np.where((rows | columns) < 0, -1, rows * self.width + columns)
 
     @cached_property
-    def cell_keys(self) -> "Keys":
+    def cell_keys(self) -> Keys:
         """Gives an event the key `cell << 1 | on`."""
         return self._keys(self.column_of << 1, self.row_of * self.width << 1, 1)
 
     @cached_property
-    def pixel_keys(self) -> "Keys":
+    def pixel_keys(self) -> Keys:
         """Gives an event the key `cell << shift | place in the cell << 1 | on`."""
         return self.pixel_keys_with_margin(0)
 
-    def pixel_keys_with_margin(self, margin: int) -> "Keys":
+    def pixel_keys_with_margin(self, margin: int) -> Keys:
         """As `pixel_keys`, with the cells numbered as if so many more lay on every side."""
         shift = (self.largest_area - 1).bit_length() + 1
         across, down = (
@@ -141,7 +141,7 @@ class Grid:
             shift,
         )
 
-    def _keys(self, of_x: np.ndarray, of_y: np.ndarray, shift: int) -> "Keys":
+    def _keys(self, of_x: np.ndarray, of_y: np.ndarray, shift: int) -> Keys:
         from torchevdown._kernels.keys import key_table  # Late: Numba is slow to load.
 
         return Keys(key_table((self.column_of, self.row_of), (of_x, of_y)), shift)
@@ -171,10 +171,10 @@ def make_grid(
     """
     sharp = [range(fovea[a], fovea[a] + fovea[a + 2]) if fovea else range(0) for a in (0, 1)]
     if factor is not None:
-        columns, rows = map(_cells_by_factor, sensor_size, factor, sharp)
+        columns, rows = map(_cells_by_factor, sensor_size, factor, sharp, strict=True)
         return Grid(columns, rows, int(columns[-1]) + 1, int(rows[-1]) + 1)
     assert target_size is not None
-    columns, rows = map(_cells_by_count, sensor_size, target_size, sharp)
+    columns, rows = map(_cells_by_count, sensor_size, target_size, sharp, strict=True)
     return Grid(columns, rows, *target_size)
 
 

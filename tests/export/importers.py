@@ -4,12 +4,11 @@ from functools import partial
 
 import nir
 import nirtorch
-import norse.torch as norse
 import numpy as np
 import torch
-from norse.torch.utils.import_nir import _import_norse_module
 
 from tests.synthetic import events_of
+from torchevdown._downscalers.norse_import import norse
 
 
 class Integrator(norse.LIBoxCell):
@@ -36,7 +35,7 @@ def load(graph, target, batch_size):
     if isinstance(graph.nodes["neurons"], nir.CubaLIF):
         return norse.from_nir(graph, dt=dt)
     known = nir.LIF, nir.Flatten, nir.SumPool2d, nir.Conv2d
-    modules = dict.fromkeys(known, partial(_import_norse_module, dt=dt))
+    modules = dict.fromkeys(known, partial(norse.utils.import_nir._import_norse_module, dt=dt))
     return nirtorch.nir_to_torch(graph, {**modules, nir.LI: partial(Integrator, dt=dt)})
 
 

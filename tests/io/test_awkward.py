@@ -90,7 +90,7 @@ BUILT = {
         {"events/t": {"units": "ns"}},
     ),
     "unit_in_comment.csv": text(
-        "# time_unit: ms", "t,x,y,p", *map("{},{},{},{}".format, T // 50, X, Y, P)
+        "# time_unit: ms", "t,x,y,p", *map("{},{},{},{}".format, T // 50, X, Y, P, strict=True)
     ),
     "offset_in_group.h5": lambda path: save_hdf5(
         path, arrays_of(EVENTS, "left/", t_offset=10**9), {"left": {"width": 346, "height": 260}}
@@ -100,7 +100,7 @@ BUILT = {
     ),
     "nanoseconds.npz": lambda path: np.savez(path, **at(T * 1000)),
     "faery_header.csv": text("t,x@100,y@80,on", "0,1,2,1", "50,3,4,0"),
-    "xypt_no_header.csv": text(*map("{},{},{},{}".format, X, Y, P, T)),
+    "xypt_no_header.csv": text(*map("{},{},{},{}".format, X, Y, P, T, strict=True)),
     "mvsec_layout.hdf5": mvsec,
     "stereo.aedat4": stereo,
     "no_chip.aedat": jaer_file(None, davis_addresses(EVENTS), T),

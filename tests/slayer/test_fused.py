@@ -100,7 +100,7 @@ def test_the_kernels_compile(name, capability, tmp_path, monkeypatch):
     signature = dict(zip(kernel.arg_names, types, strict=True))
     source = triton.compiler.ASTSource(kernel, signature, {"block": fused.BLOCK})
     target = triton.backends.compiler.GPUTarget("cuda", capability, 32)
-    code = triton.compile(source, target=target).asm
+    code = triton.compile(source, target=target, options={"enable_fp_fusion": True}).asm
     assert f".target sm_{capability}" in code["ptx"] and code["cubin"].startswith(b"\x7fELF")
     offsets = [line for line in code["ttir"].splitlines() if "tt.addptr" in line]
     assert offsets and all("xi64>" in line for line in offsets)  # a batch can pass 2**31 values

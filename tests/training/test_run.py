@@ -34,7 +34,7 @@ def finished(tmp_path_factory):
 
 def same_weights(folder, other):
     states = (load_checkpoint(each / "model.ckpt").state_dict() for each in (folder, other))
-    return all(map(torch.equal, *(state.values() for state in states)))
+    return all(map(torch.equal, *(state.values() for state in states), strict=True))
 
 
 def test_training_learns(tmp_path):

@@ -1,19 +1,17 @@
 """`LIFPool` on frames, in norse."""
 
 import math
-import warnings
 from typing import Any, NamedTuple
 
 import torch
 
+from torchevdown._downscalers.norse_import import norse
 from torchevdown._grid import Grid
 from torchevdown._kernels.lif.step import Rule
 from torchevdown.methods._lif_pool import step_rule
 
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", message=".*torch.jit.script")
-    from norse.torch.functional import coba_lif, lif
-    from norse.torch.functional.threshold import threshold
+coba_lif, lif = norse.functional.coba_lif, norse.functional.lif
+threshold = norse.functional.threshold.threshold
 
 
 class LIFPoolState(NamedTuple):

@@ -1,5 +1,7 @@
 """The LIF pools as modules: what they add to their methods needs torch."""
 
+from __future__ import annotations
+
 import copy
 import dataclasses
 from functools import lru_cache, partial
@@ -24,7 +26,7 @@ _REACH = 4.0
 
 
 class LIFPool(methods.LIFPool, Downscaler):
-    def layer(self, *, time_window: int, batch_first: bool) -> "LIFPoolLayer":
+    def layer(self, *, time_window: int, batch_first: bool) -> LIFPoolLayer:
         """Make the same neurons on frames, in norse.
 
         Both arguments are required, because a tensor shows neither its step nor its axis order.

@@ -1,16 +1,16 @@
 """Plain threads over kernels that release the GIL."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
 
 # Below this, starting a thread costs more than it saves.
 EVENTS_PER_THREAD = 250_000
 # Each thread reads all the events to find its own, so more than this only adds memory traffic.
 MOST_THREADS = 8
+# For worker processes. A forked one starts with the imports done and the compiled loops loaded.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 
 def threads_for(event_count: int, limit: int) -> int:
@@ -21,7 +21,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_in_threads(jobs: Sequence[Callable[[], T]]) -> list[T]:
+def run_in_threads[T](jobs: Sequence[Callable[[], T]]) -> list[T]:
     """Run each job on a thread of its own, the first on the caller's, and return their results."""
     if len(jobs) <= 1:
         return [job() for job in jobs]

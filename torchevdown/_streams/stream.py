@@ -214,7 +214,7 @@ def survey(stage: Stage, columns: Columns, previous: int) -> int:
 def _joined(first: Columns, second: Columns) -> Columns:
     if len(first.t) == 0 or len(second.t) == 0:
         return second if len(second.t) else first
-    return Columns(*map(np.append, first, second))
+    return Columns(*map(np.append, first, second, strict=True))
 
 
 def _sorted(columns: Columns) -> Columns:

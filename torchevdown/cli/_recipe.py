@@ -102,7 +102,7 @@ class Recipe:
                 presets.build_method(_essence(each["downscaler"]), size) for each in (own, other)
             )
             return len(set(map(repr, methods))) == 1
-        except (ValueError, TypeError, LookupError):
+        except ValueError, TypeError, LookupError:
             return False
 
     def _built(self, size: Sequence[int] | None, value: float | None, max_rate: Any) -> Method:

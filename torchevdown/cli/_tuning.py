@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,6 @@ _CLOSE_ENOUGH = 0.02, 0.03, 0.05, 0.08
 _MOST_THREADS = 8
 
 Opener = Callable[[], Reader]
-T = TypeVar("T")
 
 
 class _Survey(NamedTuple):
@@ -246,7 +245,7 @@ def _thread_count(jobs: int) -> int:
     return min(jobs, available_cores(), _MOST_THREADS)
 
 
-def _in_threads(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+def _in_threads[T](function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     if (threads := _thread_count(len(items))) == 1:
         return list(map(function, items))
     with ThreadPoolExecutor(threads) as pool:

@@ -141,7 +141,7 @@ def downscaled(
     conversion: Conversion,
     progress: Progress | None = None,
     memory_share: float = 1.0,
-) -> Generator[np.ndarray, None, None]:
+) -> Generator[np.ndarray]:
     """The output for a whole file, in chunks, counted in ``conversion``. Close it to stop early."""
     report = progress or (lambda _: None)
     chunks = _counted(reader, conversion)

@@ -3,14 +3,12 @@
 from collections.abc import Generator, Iterable
 from queue import SimpleQueue
 from threading import Event, Semaphore, Thread
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _END = object()
 
 
-def run_ahead(items: Iterable[T], most: int = 8) -> Generator[T, None, None]:
+def run_ahead[T](items: Iterable[T], most: int = 8) -> Generator[T]:
     """The same items, made on another thread up to ``most`` ahead of their use.
 
     An error is raised in its turn. Closing the generator ends the thread and waits for it, so none

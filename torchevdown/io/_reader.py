@@ -195,7 +195,7 @@ class Reader:
         with naming(self.path):
             if self._decoder.pixels is not None and most_kept < math.inf:
                 for pixels in self._decoder.pixels():
-                    (x, width), (y, height) = map(as_coordinates, "xy", pixels)
+                    (x, width), (y, height) = map(as_coordinates, "xy", pixels, strict=True)
                     extent.add(x, y, (width, height))
             else:
                 for block in self._decoder.blocks(findings):

@@ -88,7 +88,7 @@ class Writer:
         self._encoder = None
         self._stack.__exit__(kind, *details)
 
-    def _open_encoder(self) -> "Encoder":
+    def _open_encoder(self) -> Encoder:
         if self._encoder is None:
             with naming(self.path):
                 raise EventFileError(

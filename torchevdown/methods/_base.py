@@ -264,7 +264,7 @@ Raises:
     def _shown_settings(self) -> dict[str, Any]:
         return self.settings()
 
-    def _tunable(self) -> tuple["Method", str, Tunable] | None:
+    def _tunable(self) -> tuple[Method, str, Tunable] | None:
         """What `calibrate` turns: its owner, its name and its range."""
         if (name := self._tunable_name) and (tunable := self._declared[name].tunable):
             return self, name, tunable

@@ -87,7 +87,7 @@ class Chain(Method):
         grids = []
         for stage in self.stages:
             own_size = stage.geometry.sensor_size
-            if own_size and any(map(int.__gt__, size, own_size)):
+            if own_size and any(map(int.__gt__, size, own_size, strict=True)):
                 raise _misfit(stage, size)
             grids.append(stage.grid if own_size else stage._grid_for(size))
             size = grids[-1].width, grids[-1].height

@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, dataclass_transform, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, dataclass_transform, get_args
 
 from torchevdown._arguments import number, one_of, whole_number
 
@@ -12,7 +12,7 @@ from torchevdown._arguments import number, one_of, whole_number
 Check = Callable[[str, Any], Any]
 
 if TYPE_CHECKING:
-    Tuned: TypeAlias = Any  # A number, which a module holds as a tensor.
+    type Tuned = Any  # A number, which a module holds as a tensor.
 else:
     Tuned = float
 

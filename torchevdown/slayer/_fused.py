@@ -42,7 +42,7 @@ def _launch(kernel: Any, *arrays: Tensor) -> None:
     neurons = math.prod(layout)
     if programs := -(-batch * neurons // BLOCK):
         with torch.cuda.device_of(arrays[0]):  # Triton launches on the current device
-            kernel[(programs,)](*arrays, batch, steps, neurons, BLOCK)
+            kernel[(programs,)](*arrays, batch, steps, neurons, BLOCK, enable_fp_fusion=True)
 
 
 @cache

@@ -7,7 +7,7 @@ all the layers, so its dense gradients stay in the cache and never exist for the
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +20,6 @@ from torchevdown._kernels.threads import run_in_threads
 from torchevdown.slayer._layers import Layer
 from torchevdown.slayer._precision import full_precision
 from torchevdown.slayer._spikes import SpikeBatch
-
-T = TypeVar("T")
 
 _CHUNK_VALUES = 2**21  # of the widest layer's gradient
 _VALUES_PER_THREAD = 2**18  # less work than this does not pay for a thread's start
@@ -58,7 +56,7 @@ def _thread_count(parts: int, values: int) -> int:
     return max(1, min(torch.get_num_threads(), parts, values // _VALUES_PER_THREAD))
 
 
-def _map_samples(job: Callable[[int], T], batch: int, values: int) -> list[T]:
+def _map_samples[T](job: Callable[[int], T], batch: int, values: int) -> list[T]:
     def run(samples: np.ndarray) -> list[T]:
         return [job(sample) for sample in samples]
 

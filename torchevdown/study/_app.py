@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from torchevdown.study._work import Study
 
 
-def open_study(config: DictConfig) -> "Study":
+def open_study(config: DictConfig) -> Study:
     from torchevdown.study._scorers import TrainingScorer
     from torchevdown.study._source import of_data_set, of_recordings
     from torchevdown.study._work import Study

@@ -93,7 +93,7 @@ class FunctionScorer:
         try:
             is_tensor = isinstance(given, torch.Tensor)
             scores = np.asarray(given.tolist() if is_tensor else given, np.float64)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             scores = np.array(np.nan)
         if scores.ndim > 1 or scores.size == 0 or not ((scores >= 0) & (scores <= 1)).all():
             raise ValueError(

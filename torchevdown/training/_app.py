@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from unittest import mock
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -26,7 +27,9 @@ def launch(task: Callable[[DictConfig], object], config_name: str) -> None:
     wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, in place of printing several lines.
     try:
-        hydra.main(str(CONFIGS), config_name, version_base="1.3")(task)()
+        # One of Hydra 1.3's help texts is no string, which argparse has come to refuse.
+        with mock.patch("argparse.ArgumentParser._check_help"):
+            hydra.main(str(CONFIGS), config_name, version_base="1.3")(task)()
     except _MISTAKES as error:
         if wants_traceback:
             raise

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 from torchevdown._arguments import whole_number
 from torchevdown._downscalers import Downscaler
+from torchevdown._kernels.threads import START_METHOD
 from torchevdown.training._augmentation import Augmentation
 from torchevdown.training._classifier import Classifier
 from torchevdown.training._encoding import CellCountEncoder, Encoded, Encoder, Inputs, encoder_for
@@ -153,6 +154,7 @@ class EventData(lightning.LightningDataModule):
             drop_last=is_training and len(sampler) > 1 == len(sampler) % self._batch_size,
             collate_fn=samples.collate,
             num_workers=self._workers,
+            multiprocessing_context=START_METHOD if self._workers else None,
             persistent_workers=self._workers > 0,
             pin_memory=trainer is not None and trainer.strategy.root_device.type == "cuda",
             generator=torch.Generator(),

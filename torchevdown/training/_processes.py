@@ -15,14 +15,13 @@ import traceback
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import lightning
 import torch
 
 from torchevdown._atomic import replacing
 
-T = TypeVar("T")
 _RENDEZVOUS = "TORCHEVDOWN_RENDEZVOUS"
 
 
@@ -59,12 +58,12 @@ class Processes:
             )
         self._strategy.setup_environment()
 
-    def on_first(self, action: Callable[[], T]) -> T:
+    def on_first[T](self, action: Callable[[], T]) -> T:
         """Only the first process does it. All get its result, or its error."""
         outcome: Any = _attempt(action) if self.is_first else None
         return _unpacked(self._strategy.broadcast(outcome))
 
-    def start(self, job: Callable[[], T]) -> T:
+    def start[T](self, job: Callable[[], T]) -> T:
         """Do `job` in each of this machine's processes, and give the first one's result."""
         with tempfile.TemporaryDirectory() as name, ExitStack() as cleanup:
             folder = Path(name)
@@ -97,7 +96,7 @@ def _attempt(action: Callable[[], Any]) -> tuple[Any, Exception | None]:
         return None, error
 
 
-def _unpacked(outcome: tuple[T, Exception | None]) -> T:
+def _unpacked[T](outcome: tuple[T, Exception | None]) -> T:
     result, error = outcome
     if error is not None:
         raise error

@@ -57,5 +57,5 @@ def _holds_run_config(folder: Path) -> bool:
         settings = _read_config(folder)
         is_ours = settings["downscaler"]["_target_"].startswith("torchevdown.")
         return is_ours and "pretrain_rate" in settings["model"]
-    except (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError):
+    except OSError, yaml.YAMLError, LookupError, TypeError, AttributeError:
         return False

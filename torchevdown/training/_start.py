@@ -91,7 +91,12 @@ def carried_network(source: Classifier, downscaler: Downscaler, splits: Splits) 
     assert isinstance(source.network, Network)
     steps = source.network.steps = splits.store.steps
     if repr(downscaler) == repr(source.downscaler) and all(
-        map(torch.equal, downscaler.state_dict().values(), source.downscaler.state_dict().values())
+        map(
+            torch.equal,
+            downscaler.state_dict().values(),
+            source.downscaler.state_dict().values(),
+            strict=True,
+        )
     ):
         return source.network
     old, new = source.downscaler.grid, downscaler.grid

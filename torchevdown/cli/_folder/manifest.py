@@ -26,7 +26,7 @@ class FileState(NamedTuple):
     modified_ns: int
 
     @classmethod
-    def of(cls, status: os.stat_result) -> "FileState":
+    def of(cls, status: os.stat_result) -> FileState:
         return cls(status.st_size, status.st_mtime_ns)
 
 
@@ -98,7 +98,7 @@ class Manifest:
                 files = FileState(**entry["input"]), FileState(**entry["output"])
                 settings = self._shared(entry["settings"])
                 return Record(entry["name"], *files, settings, entry.get("events"), version)
-        except (ValueError, TypeError, LookupError, AttributeError, SyntaxError):
+        except ValueError, TypeError, LookupError, AttributeError, SyntaxError:
             return None  # It was cut off, and its output then never took its name.
         raise ValueError(
             f"{self._path} is in format {version}, and this release reads up to format {VERSION}: "

@@ -9,20 +9,19 @@ import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from multiprocessing.connection import wait
 from threading import Thread
-from typing import Any, TypeVar
+from typing import Any
 
+from torchevdown._kernels.threads import START_METHOD
 from torchevdown.io import EventFileWarning
 
-Batch = TypeVar("Batch")
 Send = Callable[[Any], object]
 
 
-def in_processes(
+def in_processes[Batch](
     work: Callable[[Batch, Send], None], batches: Sequence[Batch], count: int
-) -> Generator[Any, None, None]:
+) -> Generator[Any]:
     """All that `work` sends, as it comes. Closing the generator stops the workers at once."""
-    # A forked worker starts with the imports done and the compiled loops loaded.
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context: Any = multiprocessing.get_context(START_METHOD)
     taken = context.Value("q", 0)
     workers = {}
     try:
@@ -46,7 +45,7 @@ def _messages(workers: dict[Any, Any]) -> Iterator[Any]:
         for receiver in ready:
             try:
                 yield receiver.recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 worker = workers.pop(receiver)
                 worker.join()
                 if worker.exitcode:
@@ -56,7 +55,7 @@ def _messages(workers: dict[Any, Any]) -> Iterator[Any]:
                     ) from None
 
 
-def _serve(
+def _serve[Batch](
     work: Callable[[Batch, Send], None], batches: Sequence[Batch], taken: Any, sender: Any
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears Ctrl-C too, and ends the run.

@@ -3,6 +3,7 @@
 import struct
 from collections import deque
 from collections.abc import Callable, Iterator
+from compression import zstd
 from pathlib import Path
 from typing import IO, NamedTuple
 from xml.etree import ElementTree
@@ -176,8 +177,6 @@ def _decompressor(compression: int) -> Callable[[bytes], bytes]:
 
         return lz4.frame.decompress
     if compression in (3, 4):
-        from backports import zstd
-
         return lambda data: zstd.ZstdDecompressor().decompress(data, _MAX_PACKET_BYTES)
     raise EventFileError(f"its header is corrupt: there is no compression {compression}")
 

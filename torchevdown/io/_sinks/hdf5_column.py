@@ -31,7 +31,7 @@ class Packing(NamedTuple):
     filters: tuple[tuple[int, int, tuple[int, ...]], ...] = ()
 
     @classmethod
-    def of(cls, dataset: h5py.Dataset, axis: int = 0) -> "Packing":
+    def of(cls, dataset: h5py.Dataset, axis: int = 0) -> Packing:
         properties, filters = dataset.id.get_create_plist(), []
         for index in range(properties.get_nfilters()):
             code, flags, options, _ = properties.get_filter(index)
@@ -135,7 +135,7 @@ def _blosc_function() -> Callable[..., int] | None:
     try:
         library = ctypes.CDLL(hdf5plugin.get_config().registered_filters["blosc"])
         function = library.blosc_compress_ctx
-    except (KeyError, OSError, AttributeError):  # Another build of the filter, or it is hidden.
+    except KeyError, OSError, AttributeError:  # Another build of the filter, or it is hidden.
         return None
     whole, size, address = ctypes.c_int, ctypes.c_size_t, ctypes.c_void_p
     function.argtypes = (

@@ -125,7 +125,7 @@ def _as_numbers(column: np.ndarray) -> np.ndarray:
 
 
 def _rises(values: np.ndarray) -> bool:
-    return (values[1:] < values[:-1]).sum() <= len(values) // 10
+    return int((values[1:] < values[:-1]).sum()) <= len(values) // 10
 
 
 def _is_polarity(values: np.ndarray) -> bool:
