@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -101,32 +102,44 @@ class Events:
 AnyEvents = TypeVar("AnyEvents", np.ndarray, Events)
 
 
-class Columns(NamedTuple):
+class Columns:
     """The four fields as integer arrays in native byte order, often views of the caller's."""
 
-    x: np.ndarray
-    y: np.ndarray
-    t: np.ndarray
-    p: np.ndarray
+    def __init__(self, x: np.ndarray, y: np.ndarray, t: np.ndarray, p: np.ndarray) -> None:
+        self.x, self.y, self.t, self.p = x, y, t, p
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter((self.x, self.y, self.t, self.p))
 
     def select(self, index: slice | np.ndarray) -> Columns:
         """By a slice, or by an array of positions."""
         return Columns(self.x[index], self.y[index], self.t[index], self.p[index])
+
+    def with_times(self, t: np.ndarray) -> Columns:
+        return Columns(self.x, self.y, t, self.p)
 
     def for_loops(self) -> tuple[Any, Any]:
         """These events as the compiled loops take them, and their layout."""
         return tuple(map(np.ascontiguousarray, self)), tuple(column.dtype for column in self)
 
 
+def _view_on_demand(name: str) -> Any:
+    return property(lambda columns: columns.records[name])
+
+
 class _RecordColumns(Columns):
     """The fields of one structured array, which the loops take whole."""
 
-    records: np.ndarray
+    # Most calls never look at these, and making them would show in a short one.
+    x, y, p = _view_on_demand("x"), _view_on_demand("y"), _view_on_demand("p")
+
+    def __init__(self, records: np.ndarray) -> None:
+        self.records, self.t = records, records["t"]
 
     def select(self, index: slice | np.ndarray) -> Columns:
         # On records, `take` is many times faster than indexing with an array.
         records = self.records
-        return _field_views(records[index] if isinstance(index, slice) else records.take(index))
+        return _RecordColumns(records[index] if isinstance(index, slice) else records.take(index))
 
     def for_loops(self) -> tuple[Any, Any]:
         return np.ascontiguousarray(self.records), self.records.dtype
@@ -186,7 +199,7 @@ class EventFormat:
     def fields(self, events: Any) -> Columns:
         """The four fields in the caller's own types."""
         if self.device is None:
-            return _field_views(events if self._renamed is None else events.view(self._renamed))
+            return _RecordColumns(events if self._renamed is None else events.view(self._renamed))
         return Columns(*(getattr(events, name).numpy(force=True) for name in FIELDS))
 
     def columns(self, events: Any) -> Columns:
@@ -207,7 +220,7 @@ class EventFormat:
     def allocate(self, length: int) -> tuple[list[np.ndarray], Columns]:
         """Room for output: the arrays to hand to `finish`, and their columns to write to."""
         arrays = self.allocate_for_loops(length)[0]
-        return arrays, _field_views(arrays[0]) if self.device is None else Columns(*arrays)
+        return arrays, _RecordColumns(arrays[0]) if self.device is None else Columns(*arrays)
 
     def finish(self, arrays: list[np.ndarray], length: int) -> Any:
         """The first `length` events of `allocate`'s arrays, whose columns are then invalid."""
@@ -268,13 +281,6 @@ def _format_of_tensors(device: torch.device, *types: torch.dtype) -> EventFormat
         raise TypeError("bfloat16 cannot hold events exactly; use integer tensors")
     numpy_types = (torch.empty(0, dtype=dtype, device="cpu").numpy().dtype for dtype in types)
     return _format(np.dtype(list(zip(FIELDS, numpy_types, strict=True))), device)
-
-
-def _field_views(array: np.ndarray) -> Columns:
-    # A named tuple's own constructor takes as long as the four views.
-    columns = tuple.__new__(_RecordColumns, (array["x"], array["y"], array["t"], array["p"]))
-    columns.records = array
-    return columns
 
 
 def _with_standard_names(dtype: np.dtype) -> np.dtype | None:

@@ -46,7 +46,7 @@ class ToFrames(torch.nn.Module):
         frames = torch.zeros(self.steps, 2, height, width, dtype=torch.float32, device="cpu")
         if len(columns.t):
             check_events(columns, self.sensor_size)
-            x, y, t = (column.astype(np.int64) for column in columns[:3])
+            x, y, t = (column.astype(np.int64) for column in (columns.x, columns.y, columns.t))
             step = (t - self.start_time) // self.time_window
             first, last = int(t.min()), int(t.max())
             end = self.start_time + self.steps * self.time_window

@@ -125,7 +125,7 @@ class Stream:
         stage = self._stage
         check_events(columns, stage.grid.sensor_size)
         new = Columns(*(column.astype(np.int64) for column in columns))
-        new = _sorted(new._replace(t=self._unwrapped(new.t)))
+        new = _sorted(new.with_times(self._unwrapped(new.t)))
         if new.t[0] < stage.watermark - MOST_LATENESS:
             raise ValueError(
                 f"this chunk goes back to t = {new.t[0]}, but the stream has reached "

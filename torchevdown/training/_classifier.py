@@ -27,9 +27,9 @@ def first_steps(events: np.ndarray | Events, sensor_size: Size, steps: int) -> n
         start = int(columns.t[0]) // STEP_US * STEP_US
         times = columns.t.astype(np.int64) - start
         times = times[: times.searchsorted(steps * STEP_US)]
-        columns = columns.select(slice(len(times)))._replace(t=times)
+        columns = columns.select(slice(len(times))).with_times(times)
     clip = np.empty(len(columns.t), _CLIP_DTYPE)
-    clip["x"], clip["y"], clip["t"], clip["p"] = *columns[:3], columns.p > 0
+    clip["x"], clip["y"], clip["t"], clip["p"] = columns.x, columns.y, columns.t, columns.p > 0
     return clip
 
 
