@@ -18,7 +18,6 @@ _OTHER_NAMES = {"timestamp": "t", "polarity": "p", "on": "p"}
 TONIC_DTYPE = np.dtype([("x", np.int16), ("y", np.int16), ("t", np.int64), ("p", np.bool_)])
 # Leaves room in 64 bits for the difference of two times, and for output after the last event.
 LATEST_TIME = 2**61
-_INT64 = np.dtype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,6 +169,7 @@ class EventFormat:
         is_padded = self._working_dtype.itemsize > sum(t.itemsize for t in self.column_types)
         self._allocate = np.zeros if is_padded else np.empty
         self.has_short_clock = dtype["t"].kind in "iu" and dtype["t"].itemsize == 4
+        self._holds_any_time = dtype["t"] == np.int64
         limits = np.iinfo(self._working_dtype["t"])
         self._time_range = limits.min, limits.max
 
@@ -252,9 +252,9 @@ class EventFormat:
 
     def check_times_fit(self, times: np.ndarray) -> None:
         """Refuse sorted output times that the type of `t` would change."""
-        time_type = self.dtype["t"]
-        if time_type is _INT64:
+        if self._holds_any_time:
             return
+        time_type = self.dtype["t"]
         if time_type.kind == "f":
             with np.errstate(over="ignore", invalid="ignore"):
                 misfits = times[times.astype(time_type).astype(np.int64) != times]

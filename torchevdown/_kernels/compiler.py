@@ -60,6 +60,18 @@ def kernel_variant(name: str) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
+def fixed_types(dispatcher: Any) -> Any:
+    """For a kernel that always gets the same types. Looking at them would show in a short call."""
+    entry = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
+
+    return call
+
+
 def inline(function: Callable[..., Any]) -> Any:
     """A piece of a loop, compiled into its caller."""
     return numba.njit(forceinline=True, **_PIECE_OPTIONS)(function)

@@ -13,7 +13,7 @@ from numpy import uint64
 
 from torchevdown._kernels import curves
 from torchevdown._kernels.cells import Block, Cells
-from torchevdown._kernels.compiler import inline, kernel_variant, prefetch
+from torchevdown._kernels.compiler import fixed_types, inline, kernel_variant, prefetch
 from torchevdown._kernels.continuations import (
     HISTORY,
     ROWS,
@@ -53,7 +53,7 @@ class ExtrapolatingCells(Cells):
         # Each cell has a tournament tree of its pixels' stop times, with the earliest at node 1.
         stops = np.empty(2 * places)
         self._due = np.full(len(areas), math.inf)
-        self._state = np.zeros(len(areas), CELL), self._due, np.zeros(places, PIXEL), stops
+        self._state = np.zeros(len(areas), CELL), self._due, np.empty(places, PIXEL), stops
         self._take, self._catch_up_all = _CUBIC if is_cubic else _LINEAR
 
     def feed(self, blocks: Iterable[Block]) -> None:
@@ -81,7 +81,7 @@ class ExtrapolatingCells(Cells):
 
     def _catch_up(self, watermark: int, is_last: bool) -> None:
         out, is_done, now = self.output, False, float(watermark - self._origin)
-        numbers = np.flatnonzero(self._due < math.inf if is_last else self._due <= now)
+        numbers = (self._due < math.inf if is_last else self._due <= now).nonzero()[0]
         while not is_done:
             is_done, out.count = self._catch_up_all(
                 numbers, now, is_last, self._layout, self._state,
@@ -107,6 +107,7 @@ def _prefetch_for(key: int, shift: int, first_places: np.ndarray, state: Any) ->
 
 
 def _kernels_for(is_cubic: bool) -> tuple[Any, Any]:
+    @fixed_types
     @kernel_variant("cubic" if is_cubic else "linear")
     def take(
         keys: np.ndarray,
@@ -156,6 +157,7 @@ def _kernels_for(is_cubic: bool) -> tuple[Any, Any]:
             set_curve(number, place, now, continuation(batch, slot, is_cubic), state, is_cubic)
         return len(keys), count
 
+    @fixed_types
     @kernel_variant("cubic" if is_cubic else "linear")
     def catch_up_all(
         numbers: np.ndarray,

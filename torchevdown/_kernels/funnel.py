@@ -9,7 +9,6 @@ from torchevdown._kernels.columns import (
     is_outside,
     length,
     polarity_bit,
-    prefetch_events,
     read,
     write,
 )
@@ -17,7 +16,7 @@ from torchevdown._kernels.compiler import inline
 
 # Instants are numbered in 16 bits, which keeps a large sensor's table in the cache.
 STAMP = np.dtype(np.uint16)
-_STAMPS, _BATCH = 2**16, 2**12
+_STAMPS = 2**16
 
 
 @inline
@@ -34,30 +33,25 @@ def _funnel(
 ) -> tuple[int, int]:
     count = seen = 0
     previous, stamp = (clock[0], clock[1]) if merge else (read(columns, 0)[2], 0)
-    for start in range(0, length(columns), _BATCH):
-        if merge and stamp + _BATCH >= _STAMPS:
-            for key in range(len(stamps)):
-                stamps[key] = stamps[key] == stamp
-            stamp = 1
-        for index in range(start, min(start + _BATCH, length(columns))):
-            prefetch_events(columns, index, 1)
-            x, y, t, p = read(columns, index)
-            if is_outside(x, y, column_of, row_of) or t < previous:
-                return 0, REJECTED
-            stamp += t > previous
-            previous = t
-            seen |= polarity_bit(columns, p)
-            column, row = column_of[x], row_of[y]
-            if is_cropped and (column | row) < 0:
+    for index in range(length(columns)):
+        x, y, t, p = read(columns, index)
+        if is_outside(x, y, column_of, row_of) or t < previous:
+            return 0, REJECTED
+        stamp += t > previous
+        previous = t
+        seen |= polarity_bit(columns, p)
+        column, row = column_of[x], row_of[y]
+        if is_cropped and (column | row) < 0:
+            continue
+        if merge:
+            if stamp == _STAMPS:
+                stamps[:], stamp = 0, 1
+            key = uint64((row * width + column) * 2 + (p > 0))
+            if stamps[key] == stamp:
                 continue
-            # A repeat is written too, and then written over: a branch on it is not foreseeable.
-            write(out, count, column, row, t, p)
-            if merge:
-                at = uint64((row * width + column) * 2 + (p > 0))
-                count += stamps[at] != stamp
-                stamps[at] = stamp
-            else:
-                count += 1
+            stamps[key] = stamp
+        write(out, count, column, row, t, p)
+        count += 1
     if merge:
         clock[0], clock[1] = previous, stamp
     return count, seen

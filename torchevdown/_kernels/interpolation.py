@@ -9,7 +9,7 @@ from numpy import uint64
 
 from torchevdown._kernels import curves
 from torchevdown._kernels.cells import Block, Cells
-from torchevdown._kernels.compiler import inline, kernel, kernel_variant
+from torchevdown._kernels.compiler import fixed_types, inline, kernel, kernel_variant
 from torchevdown._kernels.curves import CUBIC_FIELDS, FLAT, Cubic
 
 # One for each event of a cell. A pixel's simultaneous events all count towards the last of them.
@@ -221,6 +221,7 @@ def _sweep_cell(
 
 
 def _sweep_for(is_cubic: bool) -> Any:
+    @fixed_types
     @kernel_variant("cubic" if is_cubic else "linear")
     def sweep(
         entries: np.ndarray,

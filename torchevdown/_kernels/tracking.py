@@ -177,6 +177,8 @@ def start_cell(cell: Any, number: int, layout: Any, pixels: np.ndarray, stops: n
     cell.first_place = first_places[number] - first_places[0]
     cell.places = first_places[number + 1] - first_places[number]
     for place in range(cell.first_place, cell.first_place + cell.places):
+        curves.set_cubic(pixels[place], 0.0, curves.FLAT)
+        pixels[place].least = pixels[place].most = 0
         pixels[place].gap = stops[2 * place] = stops[2 * place + 1] = math.inf
 
 

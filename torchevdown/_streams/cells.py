@@ -1,6 +1,6 @@
 """The stage of the methods that keep state in each cell, and compute new events."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -18,7 +18,7 @@ from torchevdown._streams.stage import Rejected, Stage
 
 # Small enough to stay in the processor's cache between the loop that reads and the one that works.
 BLOCK_LENGTH = 2**14
-# By loop and layout. Hashing the types of a whole state would slow a short call.
+# By loop, layout and variant. Hashing the types of a whole state would slow a short call.
 _ONE_PASS_LOOPS: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
 
@@ -45,15 +45,16 @@ class CellStage(Stage):
             return self._process_in_bands(form, columns, threads)
         everything = slice(0, self.grid.width * self.grid.height)
         if self._cells is None:
-            self._cells = self._make_cells(everything, int(columns.t[0]))
+            self._cells = self._make_cells(everything, columns.t.item(0))
         blocks = _Blocks(columns, self._keys, None)
-        self._cells.feed(blocks)
+        # A lone block is kept, in case the cells go through it twice.
+        self._cells.feed([*blocks] if len(columns.t) <= BLOCK_LENGTH else blocks)
         self.note_polarities(form, blocks.polarities)
         return self.release(form, is_last)
 
     def _process_in_bands(self, form: EventFormat, columns: Columns, threads: int) -> Any:
         def run(band: slice) -> tuple[Block, int]:
-            cells = self._make_cells(band, int(columns.t[0]))
+            cells = self._make_cells(band, columns.t.item(0))
             blocks = _Blocks(columns, self._keys, band)
             cells.feed(blocks)
             cells.finish(self.watermark)
@@ -110,21 +111,22 @@ class CellStage(Stage):
 class OnePassStage(CellStage):
     """The stage of a method so quick that a separate pass to key the events would show.
 
-    `loop(events, start, of_x, of_y, *state, out_keys, out_times, count)` checks and takes events
-    until the output is too full. It returns how far it got, the output's length, and the polarity
-    bits or REJECTED. The state is ints and 1-D arrays.
+    `loop` is made by `one_pass_loop`. Its state is ints and 1-D arrays. If their types can vary,
+    `variant` tells the cases apart.
     """
 
     _cells: Cells
 
-    def __init__(self, grid: Grid, keys: Keys, loop: Any, state: tuple[Any, ...]) -> None:
+    def __init__(
+        self, grid: Grid, keys: Keys, loop: Any, state: tuple[Any, ...], variant: Hashable = None
+    ) -> None:
         super().__init__(grid, keys, lambda *_: Cells())
         self._cells = Cells()
-        self._loop, self._state = loop, state
+        self._loop, self._state, self._variant = loop, state, variant
 
     def process(self, form: EventFormat, columns: Columns, threads: int, is_last: bool) -> Any:
         events, layout = columns.for_loops()
-        key = self._loop, layout, self._state[1].dtype
+        key = self._loop, layout, self._variant
         if (run := _ONE_PASS_LOOPS.get(key)) is None:
             types = tuple(getattr(value, "dtype", "int") for value in self._state)
             run = compiled_for(self._loop, layout, "int", "array", types, ("array",) * 2, "int")
@@ -192,17 +194,16 @@ class _Blocks:
         if self._cells is not None:
             first_key = self._cells.start << shift
             key_count = (self._cells.stop << shift) - first_key
-        keys = np.empty(min(length, BLOCK_LENGTH), np.int64)
-        times = np.empty_like(keys)
-        latest = int(self._columns.t[-1])
+        room = min(length, BLOCK_LENGTH)
+        keys, times = np.empty(room, np.int64), np.empty(room, np.int64)
+        latest = self._columns.t.item(-1)
         for start in range(0, length, BLOCK_LENGTH):
             stop = min(start + BLOCK_LENGTH, length)
             count, seen = self._locate(
-                self._events, start, stop, table, first_key, key_count,
-                keys, times,
-            )  # fmt: skip
+                self._events, start, stop, table, first_key, key_count, keys, times
+            )
             # A block can be in order and still lie past the end, and so past the limit on times.
-            if seen & REJECTED or (count and times[count - 1] > latest):
+            if seen & REJECTED or (count and times.item(count - 1) > latest):
                 raise Rejected
             self.polarities |= seen
             yield keys[:count], times[:count]

@@ -55,7 +55,7 @@ class FunnelStage(Stage):
             return compiled_for(loop, *types)(events, moved, grid.column_of, grid.row_of)
         if self._state is None:
             stamps = np.zeros(2 * grid.width * grid.height, funnel.STAMP)
-            self._state = stamps, np.array([int(columns.t[0]), 1], np.int64)
+            self._state = stamps, np.array((columns.t.item(0), 1), np.int64)
         move = compiled_for(funnel.move_and_merge, *types, "int", funnel.STAMP, "array")
         return move(events, moved, grid.column_of, grid.row_of, grid.width, *self._state)
 

@@ -32,7 +32,7 @@ class EventCount(Method):
     def open(self, grid: Grid) -> Stage:
         steps = _steps(grid, self.tuned)
         levels = np.zeros(grid.width * grid.height, steps.of_cell.dtype)
-        return OnePassStage(grid, grid.cell_keys, count_events, (levels, *steps))
+        return OnePassStage(grid, grid.cell_keys, count_events, (levels, *steps), levels.dtype)
 
     def _on_device(self, events: Any) -> Any:
         from torchevdown._device import crossings, downscale  # Late: it needs torch.

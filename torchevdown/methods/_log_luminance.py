@@ -40,7 +40,7 @@ class LogLuminance(EventCount):
     def open(self, grid: Grid) -> Stage:
         if self.mode == "constant":
             return super().open(grid)
-        threshold = self.tuned
+        threshold = float(self.tuned)
         is_cubic, is_offline = self.interpolation == "cubic", self.mode == "offline"
 
         def make_cells(cells: slice, origin: int) -> Cells:

@@ -1,5 +1,7 @@
 """Methods that keep some of the events, and compute none."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from torchevdown._events import Columns, EventFormat
@@ -51,7 +53,7 @@ class _CoarseTimeStage(FunnelStage):
         self._merger = FunnelStage(cells, merge=True) if merge else None
 
     def thin(self, form: EventFormat, moved: Columns, count: int) -> int:
-        form.check_times_fit(np.array([int(moved.t[0]) // self._step * self._step]))
+        form.check_times_fit(np.array([moved.t.item(0) // self._step * self._step]))
         run_on(sampling.floor_times, moved, self._step)
         form.check_times_fit(moved.t)
         return count if self._merger is None else self._merger.move(moved, moved)[0]
@@ -152,13 +154,18 @@ class _DensityStage(FunnelStage):
     def __init__(self, grid: Grid, threshold: float, seed: int, sigma: float, decay: int) -> None:
         super().__init__(grid, merge=False)
         radius = sampling.RADIUS
-        weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2).astype(np.float32)
         pitch = grid.width + 2 * radius
         activity = np.zeros(2 * (grid.height + 2 * radius) * pitch, np.float32)
-        self._arguments = threshold, seed, decay, weights, activity, pitch
+        self._arguments = threshold, seed, decay, _gaussian(sigma), activity, pitch
         self._epoch: int | None = None
 
     def thin(self, form: EventFormat, moved: Columns, count: int) -> int:
-        epoch = int(moved.t[0]) if self._epoch is None else self._epoch
+        epoch = moved.t.item(0) if self._epoch is None else self._epoch
         count, self._epoch = run_on(sampling.keep_where_dense, moved, *self._arguments, epoch)
         return count
+
+
+@lru_cache(maxsize=16)
+def _gaussian(sigma: float) -> np.ndarray:
+    distances = np.arange(-sampling.RADIUS, sampling.RADIUS + 1)
+    return np.exp(-0.5 * (distances / sigma) ** 2).astype(np.float32)

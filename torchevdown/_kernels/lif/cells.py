@@ -8,7 +8,7 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 from numpy import float32, uint64
 
 from torchevdown._kernels.cells import Block, Cells
-from torchevdown._kernels.compiler import inline, kernel_variant
+from torchevdown._kernels.compiler import fixed_types, inline, kernel_variant
 from torchevdown._kernels.lif.asleep import SLEEPER, put_to_sleep, take_event, wake
 from torchevdown._kernels.lif.awake import (
     BLOCK,
@@ -140,6 +140,7 @@ def _count_events(
 
 
 def _run_for(is_tied: bool) -> Any:
+    @fixed_types
     @kernel_variant("tied" if is_tied else "free")
     def run(
         keys: np.ndarray,
