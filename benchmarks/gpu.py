@@ -83,7 +83,7 @@ def report_speed(device: torch.device, batch: int, steps: int, repeats: int) -> 
 
 def report_downscalers(device: torch.device, repeats: int) -> None:
     """Events that start and end on the device, beside a trip through the CPU's loops."""
-    size, counts = inputs.HD_SIZE, (500, 50_000, 4_000_000, 40_000_000)
+    size, counts = inputs.HD_SIZE, (500, 150_000, 4_000_000, 40_000_000)
     if DATA.is_dir():
         array = inputs.repeated(read(DATA / "formats" / "driving_evt3.raw").events, counts[-1])
     else:

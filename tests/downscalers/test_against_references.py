@@ -1,10 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import tonic
 
 from tests.downscalers import references
 from tests.recordings import DATA, DIGIT_SIZE, GESTURE_SIZE, digits, gesture, needs_data
-from tests.synthetic import events_of, random_events, rows_of, share_matched
+from tests.synthetic import events_of, random_events, rows_of, share_matched, through_stream
 from torchevdown import EventCount, Funnel, LIFPool, LogLuminance, Neuron
 
 every_curve = pytest.mark.parametrize("interpolation", ["linear", "cubic"])
@@ -198,3 +200,13 @@ def test_event_count_and_funnel_hold_over_more_than_32_bits():
     assert rows_of(EventCount((9, 6), 2)(events)) == references.event_count(events, (9, 6), 2, 1)
     apart = events_of([(0, 0, 5, 1), (0, 0, 5 + 2**32, 1)])
     assert len(Funnel((9, 6), 2)(apart)) == 2
+
+
+@pytest.mark.parametrize("mutual", [True, False])
+def test_lif_counts_more_events_in_a_step_than_a_byte_holds(mutual):
+    events = random_events(30_000, (4, 2), 20_000)
+    events["t"] -= events["t"] % 2000
+    pool = partial(LIFPool, (4, 2), 2, dt=1000, weight=2e-4, mutual=mutual)
+    small = pool()(events)
+    assert len(small) > 5 and rows_of(small) == rows_of(pool(backend="norse")(events))
+    assert rows_of(through_stream(pool(), np.array_split(events, 37))) == rows_of(small)

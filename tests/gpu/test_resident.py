@@ -101,8 +101,8 @@ def test_a_subclass_with_its_own_stage_is_left_to_the_cpu():
 
 
 @pytest.mark.parametrize("method", [Funnel, EventCount])
-def test_a_call_copies_no_events_to_the_host(method, cuda, monkeypatch):
-    array = random_events(5000, SIZE, 1000)
+def test_a_long_call_copies_no_events_to_the_host(method, cuda, monkeypatch):
+    array = random_events(150_000, SIZE, 100_000)
     down, events = method(SIZE, 2).to(cuda), Events.from_numpy(array).to(cuda)
     with monkeypatch.context() as patch:
         patch.setattr(torch.Tensor, "numpy", lambda *_, **__: pytest.fail("a copy to the host"))

@@ -15,6 +15,8 @@ from torchevdown._kernels.simd import WIDTH, address_of, splat
 
 # The side of the sensor, then the five numbers above.
 FORMULA_LENGTH = 6
+# In bytes. Longer records are read one by one: a shuffle of them takes too long to compile.
+_WIDEST_SHUFFLED = 32
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -31,11 +33,19 @@ def _field(context: Any, builder: Any, name: str, kind: Any, columns: Any, index
         kind, columns = kind[number], builder.extract_value(columns, number)
         field = kind.dtype
     size, stride = (context.get_abi_sizeof(context.get_data_type(t)) for t in (field, kind.dtype))
-    rows = _lanes(8, WIDTH * stride)
-    raw = builder.load(address_of(context, builder, kind, rows, columns, index), align=1)
-    picks = [event * stride + offset + byte for event in range(WIDTH) for byte in range(size)]
-    picked = builder.shuffle_vector(raw, raw, _lanes(32, len(picks))(picks))
-    values = builder.bitcast(picked, _lanes(8 * size))
+    rows = _lanes(8, WIDTH * stride) if stride <= _WIDEST_SHUFFLED else ir.IntType(8)
+    start = address_of(context, builder, kind, rows, columns, index)
+    if stride <= _WIDEST_SHUFFLED:
+        raw = builder.load(start, align=1)
+        picks = [event * stride + offset + byte for event in range(WIDTH) for byte in range(size)]
+        picked = builder.shuffle_vector(raw, raw, _lanes(32, len(picks))(picks))
+        values = builder.bitcast(picked, _lanes(8 * size))
+    else:
+        values = _lanes(8 * size)(None)
+        for event in range(WIDTH):
+            at = builder.gep(start, [_I64(event * stride + offset)])
+            value = builder.load(builder.bitcast(at, values.type.element.as_pointer()), align=1)
+            values = builder.insert_element(values, value, _I32(event))
     if field == types.boolean:
         values = builder.icmp_unsigned("!=", values, values.type(None))
     return (builder.sext if getattr(field, "signed", False) else builder.zext)(values, _lanes(64))

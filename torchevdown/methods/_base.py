@@ -20,6 +20,8 @@ from torchevdown.methods._settings import Declared, Tunable, setting
 GEOMETRY = ("sensor_size", "factor", "target_size", "fovea", "crop", "fit")
 # A key and a time in a buffer that doubles and is copied as it grows, and then the event itself.
 _BYTES_PER_OUTPUT = 61
+# For fewer events, launching the GPU's kernels takes longer than a trip through the CPU.
+_FEWEST_ON_DEVICE = 150_000
 
 
 class _Results:
@@ -137,7 +139,8 @@ Raises:
             OverflowError: An output time does not fit the type of `t`.
         """
         form = self.__dict__["_called_with"] = EventFormat.of(events)
-        if form.is_on_gpu and len(events) and (output := self._on_device(events)) is not None:
+        is_worth_a_gpu = form.is_on_gpu and len(events) >= _FEWEST_ON_DEVICE
+        if is_worth_a_gpu and (output := self._on_device(events)) is not None:
             return output
         columns = form.columns(events)
         if (count := len(columns.t)) == 0:
