@@ -1,7 +1,10 @@
 import copy
 import pickle
+import subprocess
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -190,3 +193,24 @@ def test_frames_refuse_events_on_another_clock(start):
     with pytest.raises(ValueError, match="set start_time"):
         ToFrames(SIZE, time_window=1000, steps=100)(late)
     assert ToFrames(SIZE, time_window=1000, steps=100, start_time=start)(late).sum() == len(late)
+
+
+FROM_THE_CACHE = """
+from numba.core import dispatcher
+from tests.downscalers.test_module import call_every_method
+
+dispatcher._FunctionCompiler.compile = None
+call_every_method()
+"""
+
+
+def call_every_method():
+    for method in METHODS.values():
+        method(SIZE, 4)(EVENTS)
+
+
+def test_a_later_process_compiles_nothing():
+    call_every_method()
+    subprocess.run(
+        [sys.executable, "-c", FROM_THE_CACHE], check=True, cwd=Path(__file__).parents[2]
+    )

@@ -4,6 +4,7 @@ A key table is one int64 array: a formula for x and one for y, then what each x 
 """
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -107,27 +108,32 @@ def locate(
     return count, seen
 
 
-def one_pass_loop(take: Any, name: str) -> Callable[..., Any]:
-    """The loop of a `OnePassStage`, which keys a batch of events and hands it to `take`.
+def _take(
+    keys: np.ndarray, times: np.ndarray, state: Any, out_keys: Any, out_times: Any, count: int
+) -> Any:
+    """What a method gives to `one_pass_loop`. It has room for one output an event.
 
-    `take(keys, times, state, out_keys, out_times, count)` has room for one output an event. It
-    returns how many events it took, and the output's length.
+    It returns how many events it took, and the output's length.
     """
 
-    def loop(
-        events: EventColumns, done: int, table: Any, state: Any, out: Any, count: int
-    ) -> tuple[int, int, int]:
-        keys, times, seen = on_stack(BATCH_LENGTH), on_stack(BATCH_LENGTH), 0
-        while done < length(events) and count + BATCH_LENGTH <= len(out[0]):
-            size = min(BATCH_LENGTH, length(events) - done)
-            seen |= _fill(events, done, done + size, table, keys, times)
-            if seen & REJECTED:
-                break
-            taken, count = take(keys[:size], times[:size], state, out[0], out[1], count)
-            done += taken
-            if taken < size:
-                break
-        return done, count, seen
 
-    loop.__name__ = name
-    return loop
+def _one_pass(
+    events: EventColumns, done: int, table: Any, state: Any, out: Any, count: int
+) -> tuple[int, int, int]:
+    keys, times, seen = on_stack(BATCH_LENGTH), on_stack(BATCH_LENGTH), 0
+    while done < length(events) and count + BATCH_LENGTH <= len(out[0]):
+        size = min(BATCH_LENGTH, length(events) - done)
+        seen |= _fill(events, done, done + size, table, keys, times)
+        if seen & REJECTED:
+            break
+        taken, count = _take(keys[:size], times[:size], state, out[0], out[1], count)
+        done += taken
+        if taken < size:
+            break
+    return done, count, seen
+
+
+def one_pass_loop(take: Any, name: str) -> Callable[..., Any]:
+    """The loop of a `OnePassStage`, which keys a batch of events and hands it to `take`."""
+    # Not a closure: one that holds a compiled function is never found again in Numba's cache.
+    return FunctionType(_one_pass.__code__, globals() | {"_take": take}, name)

@@ -214,7 +214,7 @@ class SpikeBatch:
 
 def _checked_fields(events: np.ndarray | Events, width: int, height: int, steps: int) -> np.ndarray:
     columns = EventFormat.of(events).columns(events)
-    fields = np.array(columns, np.int64)
+    fields = np.array([*columns], np.int64)
     if not are_valid(fields, width, height):
         check_events(columns, (width, height))
         raise ValueError(f"a sample has the negative time {fields[2].min()}: steps count from 0")
